@@ -1,0 +1,3 @@
+from dost_plugin.cli import main
+
+main(prog_name="dost")

@@ -1,0 +1,96 @@
+"""The settings that belong to no single strategy. Each strategy declares its own beside its code."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from dost_plugin.settings.values import NEEDS_TRUST, Duration, Pattern, Tokens
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class StrategySettings(Section):
+    """The base of every strategy's settings."""
+
+    enabled: bool = True
+    """Whether this strategy runs."""
+
+
+class Protect(Section):
+    """What no strategy may change. Names and globs match in any letter case."""
+
+    tools: tuple[str, ...] = ()
+    """Globs of tools whose calls and results stay in view."""
+    files: tuple[str, ...] = ()
+    """Globs of files, such as `**/docs/plan.md`; calls that name one stay in view."""
+    latest: tuple[str, ...] = ("todowrite", "todoread", "write_todos", "update_plan", "exitplanmode", "plan_*")
+    """Globs of tools whose latest call stays in view: the current to-do list and plan."""
+    skills: tuple[str, ...] = ("skill", "use_skill", "**/SKILL.md", "**/plans/*.md")
+    """Globs of tools and files that load a skill or a plan; the latest load of each stays in view."""
+
+
+class Failures(Section):
+    """How to tell that a call failed, where neither the wire nor the host says so."""
+
+    patterns: tuple[Pattern, ...] = (
+        r"\A\s*(?:<tool_use_error>|(?:OBSERVATION:\s*)?(?i:error|fatal)\b ?[:\[])",
+        r"\A(?:File not found|Could not find oldString|Script failed|apply_patch verification failed)",
+        r"(?m)^\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) code:? -?[1-9]",
+        r'(?<!\\)"(?:exit_code|returncode)": ?-?[1-9]|\A<returncode>-?[1-9]',
+    )
+    """Regular expressions, searched in the first and last 400 characters of a result."""
+
+
+class Planner(Section):
+    """When edits to content that was already sent take effect."""
+
+    timing: Literal["cheapest", "immediate"] = "cheapest"
+    """`cheapest` holds edits back until a rewrite pays; `immediate` lands them on every request."""
+    patience: Annotated[float, Field(ge=0)] = 1.7
+    """Rewrite once waiting has cost this many times what the rewrite would."""
+
+
+class Model(Section):
+    """Overrides for what DOST knows of a model. Unset figures come from litellm's table."""
+
+    window: Tokens | None = None
+    """The context window. A window that the host reports wins."""
+    cache_read: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The price of a cached token, as a share of a fresh one; 1 says that there is no cache."""
+    cache_write: Annotated[float, Field(ge=1)] | None = None
+    """The price of writing a token to the cache, as a multiple of a fresh one."""
+    cache_lifetime: Duration | None = None
+    """How long an unused cache lives, such as `5m`."""
+    price_step: Tokens | None = None
+    """The request size above which every token costs more."""
+    input_price: Annotated[float, Field(ge=0)] | None = None
+    """US dollars for a million fresh input tokens."""
+
+
+class Settings(Section):
+    """The settings in force for one model."""
+
+    enabled: bool = True
+    """With `false`, or `DOST_DISABLED=1`, requests pass through and nothing is stored."""
+    preset: Literal["balanced", "dcp", "dost"] = "balanced"
+    """The starting point for all other settings."""
+    manual: bool = False
+    """Act only when told, through `dost sweep` or `dost compress`."""
+    toasts: bool = True
+    """Show a short toast in OpenCode at each rewrite."""
+    store: Annotated[str | None, NEEDS_TRUST] = None
+    """A `redis://` URL shares state between machines. Unset, it is SQLite under `$DOST_HOME`."""
+    keep_sessions: Annotated[Duration, NEEDS_TRUST] = 30 * 86400
+    """How long an unused session stays in the store."""
+    prompts: Annotated[str | None, NEEDS_TRUST] = None
+    """A folder whose files replace those of the same name in DOST's `config/prompts/`."""
+    protect: Protect = Protect()
+    failures: Failures = Failures()
+    planner: Planner = Planner()
+    model: Model = Model()
+    rules: dict[str, StrategySettings] = Field(default_factory=dict)
+    """The deterministic strategies, by name."""
+    judgment: dict[str, StrategySettings] = Field(default_factory=dict)
+    """The strategies that need a model's opinion, by name."""

@@ -1,0 +1,39 @@
+"""What a strategy declares about itself. Its behaviour is in its hooks (`hookspecs.py`)."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar, Literal
+
+from dost_plugin.settings.schema import StrategySettings
+
+
+class Stage(IntEnum):
+    """When a strategy's `before_request` runs. Each stage sees the view that the earlier ones left."""
+
+    ARRIVE = 1
+    """Tidy new content, before anything is measured."""
+    PROPOSE = 2
+    """Propose edits to content that was already sent. The planner decides after this stage."""
+    FOLLOW = 3
+    """Edit what is about to be sent afresh, knowing what the planner decided."""
+    GUARD = 4
+    """Make the view fit. These edits land at once, whatever they cost."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool that DOST offers to the model."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Strategy:
+    """An optional base class: any object with a `@hookimpl` method will do, and gets these defaults."""
+
+    name: ClassVar[str] = ""
+    """Its key in the YAML. The default is the class name in snake_case."""
+    tier: ClassVar[Literal["rules", "judgment"]] = "rules"
+    stage: ClassVar[Stage] = Stage.PROPOSE
+    Settings: ClassVar[type[StrategySettings]] = StrategySettings

@@ -14,3 +14,12 @@ def scratch_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DOST_HOME", str(home / "dost"))
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     return home
+
+
+@pytest.fixture(autouse=True)
+def no_models(request, monkeypatch):
+    """Search uses keywords alone, and nothing is downloaded, unless a test is marked `encoders`."""
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")  # for child processes
+    if not request.node.get_closest_marker("encoders"):
+        for method in ("get", "wait"):
+            monkeypatch.setattr(f"dost_plugin.retrieval.encoders.Encoders.{method}", lambda self, name: None)

@@ -1,0 +1,124 @@
+"""Loads encoders in the background, so that no request waits for a model."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dost_plugin.retrieval import files
+
+if TYPE_CHECKING:
+    from dost_plugin.retrieval.models import Encoder
+
+TOOL_ENCODER = "Xenova/all-MiniLM-L6-v2"
+RECALL_ENCODER = "minishlab/potion-base-8M"
+RETRY_AFTER = 86400
+"""Seconds before a failed download is tried again."""
+
+_loads: dict[str, _Load] = {}
+_loads_lock = threading.Lock()
+# Python aborts if it exits while a thread is inside native code. So exit waits for a model that is being
+# opened, which is brief, but never for a download.
+_opening = threading.Lock()
+atexit.register(_opening.acquire, timeout=10)
+
+
+class Encoders:
+    """Hands out encoders by hub id or folder. A process loads each model once."""
+
+    def __init__(self, home: Path, notify: Callable[[str], None]) -> None:
+        self.home = home
+        self._notify = notify
+        self._loads: dict[str, _Load] = {}
+        self._told: set[str] = set()
+
+    def get(self, name: str | None) -> Encoder | None:
+        """Never blocks: None until the model is ready, and if it cannot be had."""
+        if not name:
+            return None
+        load = self._load(name)
+        if load.downloading and name not in self._told:
+            self._told.add(name)
+            self._notify(f"Downloading the encoder {name}. Until it is ready, search uses keywords alone.")
+        return load.encoder
+
+    def wait(self, name: str | None) -> Encoder | None:
+        """Blocks until the model is ready or has failed."""
+        if not name:
+            return None
+        load = self._load(name)
+        load.join()
+        return load.encoder
+
+    def problem(self, name: str) -> str | None:
+        """Why a model that was asked for is not in use."""
+        return self._load(name).problem
+
+    def _load(self, name: str) -> _Load:
+        with _loads_lock:
+            if name not in self._loads:
+                if name not in _loads or _loads[name].problem:
+                    _loads[name] = _Load(name, self.home, self._notify)
+                    _loads[name].start()
+                self._loads[name] = _loads[name]
+            return self._loads[name]
+
+
+class _Load(threading.Thread):
+    def __init__(self, model: str, home: Path, notify: Callable[[str], None]) -> None:
+        super().__init__(name="dost-encoder", daemon=True)
+        self._model = model
+        self._notify = notify
+        self._failure = home / "failed-downloads" / hashlib.sha256(model.encode()).hexdigest()[:16]
+        self.downloading = False
+        self.encoder: Encoder | None = None
+        self.problem: str | None = None
+
+    def run(self) -> None:
+        try:
+            with _opening:
+                found = files.on_disk(self._model)
+            if not found and self._failed_lately():
+                self.problem = self._failure.read_text(encoding="utf-8")  # the user was told then
+                return
+            found = found or self._download()
+            with _opening:
+                self.encoder = _open(found)
+        except Exception as error:  # the libraries raise many kinds, and each means keywords alone
+            self.problem = self.problem or self._explain(error)
+            self._notify(self.problem)
+
+    def _failed_lately(self) -> bool:
+        return self._failure.is_file() and time.time() - self._failure.stat().st_mtime < RETRY_AFTER
+
+    def _download(self) -> files.ModelFiles:
+        self.downloading = True
+        try:
+            return files.download(self._model)
+        except Exception as error:
+            self.problem = f"{self._explain(error)} To try again within a day, delete {self._failure}."
+            with suppress(OSError):  # a home that cannot be written only costs a retry
+                self._failure.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._failure.parent.mkdir(exist_ok=True)
+                self._failure.write_text(self.problem, encoding="utf-8")
+            raise
+        finally:
+            self.downloading = False
+
+    def _explain(self, error: Exception) -> str:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        return f"The encoder {self._model} is not available ({cause}), so search uses keywords alone."
+
+
+def _open(found: files.ModelFiles) -> Encoder:
+    from dost_plugin.retrieval.models import OnnxEncoder, StaticEncoder
+
+    if found.weights.suffix == ".onnx":
+        return OnnxEncoder(found.weights, found.tokenizer)
+    return StaticEncoder(found.weights)

@@ -1,0 +1,71 @@
+"""Finds a model's files: in a folder, in the Hugging Face cache, or on the hub."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dost_plugin.errors import DostError
+
+# The int8 exports come first: they are a quarter of the size.
+_ONNX = (
+    "onnx/model_quantized.onnx",
+    "model_quantized.onnx",
+    "onnx/model_quint8_avx2.onnx",
+    "onnx/model.onnx",
+    "model.onnx",
+)
+_EXPECTED = "tokenizer.json and either an ONNX export or a model2vec model"
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    weights: Path
+    tokenizer: Path
+
+
+def on_disk(name: str) -> ModelFiles | None:
+    """Never uses the network. None means that the model must be downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if files := _choose(lambda file: folder / file if (folder / file).is_file() else None):
+            return files
+        raise DostError(f"the folder must hold {_EXPECTED}")
+    if folder.is_absolute() or name.startswith("."):
+        raise DostError("there is no such folder")
+
+    def cached(file: str) -> Path | None:
+        path = try_to_load_from_cache(name, file)
+        return Path(path) if isinstance(path, str) else None
+
+    return _choose(cached)
+
+
+def download(name: str) -> ModelFiles:
+    # File by file: `snapshot_download` uses a thread pool, which Python would wait for at exit.
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    def fetch(file: str) -> Path | None:
+        try:
+            return Path(hf_hub_download(name, file))
+        except LocalEntryNotFoundError as error:
+            raise DostError(f"the hub did not serve it: {error.__cause__ or error}") from error
+        except EntryNotFoundError:
+            return None
+
+    if files := _choose(fetch):
+        return files
+    raise DostError(f"the repository must hold {_EXPECTED}")
+
+
+def _choose(fetch: Callable[[str], Path | None]) -> ModelFiles | None:
+    config, tokenizer = fetch("config.json"), fetch("tokenizer.json")
+    if not tokenizer:
+        return None
+    # A model2vec repository may carry an ONNX export too, and a transformer has safetensors of its own.
+    static = config and json.loads(config.read_bytes()).get("model_type", "model2vec") == "model2vec"
+    weights = next(filter(None, map(fetch, ("model.safetensors",) if static else _ONNX)), None)
+    return ModelFiles(weights, tokenizer) if weights else None

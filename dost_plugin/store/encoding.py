@@ -1,0 +1,28 @@
+"""How names and rows become bytes. Any string that JSON allows survives, lone surrogates included."""
+
+import json
+import zlib
+from typing import Any
+
+COMPRESS_FROM = 512
+_ZLIB_MARK = b"x"  # the first byte of every zlib stream, and of no JSON text
+
+UNREADABLE = (zlib.error, UnicodeDecodeError, json.JSONDecodeError)
+"""What decoding raises for bytes that this module did not write."""
+
+
+def encode_name(name: str) -> bytes:
+    return name.encode("utf-8", "surrogatepass")
+
+
+def decode_name(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def encode_row(value: Any) -> bytes:
+    data = encode_name(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    return data if len(data) < COMPRESS_FROM else zlib.compress(data, level=1)
+
+
+def decode_row(data: bytes) -> Any:
+    return json.loads(decode_name(zlib.decompress(data) if data.startswith(_ZLIB_MARK) else data))

@@ -1,0 +1,201 @@
+"""What a model would read in a request, whichever wire format carried it."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+
+MEDIA = {"image", "image_url", "input_image", "document", "file", "input_file"}
+
+
+@dataclass
+class Call:
+    """A tool call. Text in place of `arguments` makes a custom tool call on the Responses wire."""
+
+    name: str
+    arguments: dict | str = field(default_factory=dict)
+    id: str = ""
+    namespace: str | None = None
+
+
+@dataclass
+class Result:
+    id: str
+    text: str
+    call: Call | None = None
+
+
+@dataclass
+class Message:
+    """`role` is system, user, assistant or tool. A tool message holds one result, also as its text."""
+
+    role: str
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    result: Result | None = None
+    thinking: str = ""
+    media: int = 0
+
+
+@dataclass(repr=False)
+class Request:
+    api: str
+    body: dict
+    messages: list[Message]
+    schemas: dict[str, dict]
+    path: str = ""
+    headers: dict[str, str] = field(default_factory=dict)  # names in lower case
+
+    def __repr__(self):
+        return f"<{self.api} request: {len(self.messages)} messages, {self.tokens} tokens>"
+
+    @property
+    def tools(self):
+        return list(self.schemas)
+
+    @property
+    def system(self):
+        return "\n".join(message.text for message in self.messages if message.role == "system")
+
+    @property
+    def calls(self):
+        return [call for message in self.messages for call in message.calls]
+
+    @property
+    def results(self):
+        return [message.result for message in self.messages if message.result]
+
+    @property
+    def last(self):
+        return self.messages[-1]
+
+    @cached_property
+    def pieces(self):
+        """The prompt in cache order: the schemas, then each message."""
+        loaded = [schema for schema in self.schemas.values() if not schema.get("defer_loading")]
+        pieces = [(json.dumps(uncached(loaded), ensure_ascii=False), 0)]
+        for message in self.messages:
+            calls = [
+                f"{call.name}({json.dumps(call.arguments, ensure_ascii=False)})" for call in message.calls
+            ]
+            pieces.append(("\n".join(filter(None, [message.thinking, message.text, *calls])), message.media))
+        return [(text, 3 + len(text) // 4 + 1000 * media) for text, media in pieces]
+
+    @property
+    def text(self):
+        """All messages, with calls and results, as one string. Schemas are left out."""
+        return "\n".join(text for text, _ in self.pieces[1:])
+
+    @property
+    def tokens(self):
+        """This provider's own count: four characters a token, and 1,000 an image."""
+        return sum(tokens for _, tokens in self.pieces)
+
+
+def picture(body, api):
+    messages = {"chat": _chat, "messages": _messages, "responses": _responses}[api](body)
+    calls = {}
+    for message in messages:
+        calls.update({call.id: call for call in message.calls})
+        if message.result:
+            message.result.call = calls.get(message.result.id)
+    return Request(api, body, messages, dict(declared(body)))
+
+
+def declared(body):
+    """Every tool as (name, schema). A tool in a namespace is named `namespace.name`."""
+    added = [tool for item in items(body) if item.get("type") in _ADDS_TOOLS for tool in item["tools"]]
+    for tool in (body.get("tools") or []) + added:
+        if tool.get("type") == "namespace":
+            yield from ((f"{tool['name']}.{inner['name']}", inner) for inner in tool["tools"])
+        else:
+            yield tool.get("function", tool).get("name", tool.get("type")), tool
+
+
+_ADDS_TOOLS = ("additional_tools", "tool_search_output")
+
+
+def items(body):
+    value = body.get("input", [])
+    return [{"role": "user", "content": value}] if isinstance(value, str) else value
+
+
+def blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def uncached(value):
+    if isinstance(value, dict):
+        return {key: uncached(inner) for key, inner in value.items() if key != "cache_control"}
+    return [uncached(inner) for inner in value] if isinstance(value, list) else value
+
+
+def _message(role, content):
+    parts = blocks(content)
+    text = "\n".join(part["text"] for part in parts if isinstance(part.get("text"), str))
+    media = sum(part.get("type") in MEDIA for part in parts)
+    return Message("system" if role == "developer" else role, text, media=media)
+
+
+def _result(call_id, content):
+    message = _message("tool", content)
+    message.result = Result(call_id, message.text)
+    return message
+
+
+def _arguments(text):
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _chat(body):
+    messages = []
+    for raw in body["messages"]:
+        if raw["role"] == "tool":
+            messages.append(_result(raw["tool_call_id"], raw["content"]))
+            continue
+        message = _message(raw["role"], raw.get("content"))
+        message.thinking = raw.get("reasoning_content") or ""
+        for call in raw.get("tool_calls") or []:
+            inner = call.get("function") or call["custom"]
+            arguments = _arguments(inner["arguments"]) if "arguments" in inner else inner["input"]
+            message.calls.append(Call(inner["name"], arguments, call["id"]))
+        messages.append(message)
+    return messages
+
+
+def _messages(body):
+    messages = [_message("system", body["system"])] if body.get("system") else []
+    for raw in body["messages"]:
+        parts = blocks(raw["content"])
+        results = [part for part in parts if part["type"] == "tool_result"]
+        messages += [_result(part["tool_use_id"], part.get("content")) for part in results]
+        if len(results) < len(parts):
+            message = _message(raw["role"], parts)
+            message.calls = [Call(p["name"], p["input"], p["id"]) for p in parts if p["type"] == "tool_use"]
+            message.thinking = "".join(part["thinking"] for part in parts if part["type"] == "thinking")
+            messages.append(message)
+    return messages
+
+
+def _responses(body):
+    messages = [Message("system", body["instructions"])] if body.get("instructions") else []
+    for item in items(body):
+        kind = item.get("type", "message")
+        if kind in ("function_call_output", "custom_tool_call_output"):
+            messages.append(_result(item["call_id"], item["output"]))
+        elif kind == "message" and item["role"] != "assistant":
+            messages.append(_message(item["role"], item["content"]))
+        elif kind in ("message", "reasoning", "function_call", "custom_tool_call"):
+            if not messages or messages[-1].role != "assistant":
+                messages.append(Message("assistant"))
+            reply = messages[-1]
+            if kind == "message":
+                reply.text += _message("assistant", item["content"]).text
+            elif kind == "reasoning":
+                reply.thinking += "".join(part["text"] for part in item["summary"])
+            else:
+                arguments = _arguments(item["arguments"]) if kind == "function_call" else item["input"]
+                reply.calls.append(Call(item["name"], arguments, item["call_id"], item.get("namespace")))
+    return messages

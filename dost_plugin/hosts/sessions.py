@@ -1,0 +1,86 @@
+"""Which session a request belongs to and what it is for, for adapters that see only HTTP requests."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+Kind = Literal["turn", "side", "count", "compaction"]
+
+# DOST's own, then Claude Code's and Codex's. `dost mcp` learns the same ids from those hosts.
+_SESSION_HEADERS = ("x-dost-session", "x-claude-code-session-id", "thread-id")
+_CLAUDE_COMPACTION = "CRITICAL: Respond with TEXT ONLY"
+_CLAUDE_SIDE_QUESTION = "<system-reminder>This is a side question"
+
+
+class Origin(NamedTuple):
+    session: str
+    kind: Kind
+
+
+def recognise(headers: Mapping[str, str], body: Mapping[str, Any], path: str = "") -> Origin:
+    """The `session` and `kind` to pass to `Dost.before_request`, for a body of any format or shape."""
+    headers = {name.lower(): value for name, value in headers.items()}
+    messages = messages_of(body)
+    named = next((headers[name] for name in _SESSION_HEADERS if headers.get(name)), None)
+    return Origin(named or _from_opening(messages), _kind(headers, body, messages, path))
+
+
+def messages_of(body: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The messages, or the Responses API's input items."""
+    items = body.get("messages", body.get("input"))
+    if isinstance(items, str):
+        return [{"role": "user", "content": items}]
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def texts_of(content: Any) -> list[str]:
+    """The texts in a message's content, which is a string or a list of blocks."""
+    if isinstance(content, list):
+        return [
+            part["text"] for part in content if isinstance(part, dict) and isinstance(part.get("text"), str)
+        ]
+    return [content] if isinstance(content, str) else []
+
+
+def _from_opening(messages: list[dict[str, Any]]) -> str:
+    """Names a conversation by what the user said before the first reply: the one part that never changes."""
+    opening = hashlib.sha256()
+    for message in messages:
+        if _is_reply(message):
+            break
+        if message.get("role") == "user":
+            opening.update("".join(texts_of(message.get("content"))).encode(errors="surrogatepass"))
+    return f"chat-{opening.hexdigest()[:24]}"
+
+
+def _kind(
+    headers: Mapping[str, str], body: Mapping[str, Any], messages: list[dict[str, Any]], path: str
+) -> Kind:
+    replied = any(map(_is_reply, messages))
+    has_tools = body.get("tools") or any(message.get("type") == "additional_tools" for message in messages)
+    if not replied and not has_tools:
+        return "side"  # a title, a commit message or a summary: one question, with no history to prune
+    if path.endswith(("/count_tokens", "/input_tokens")):
+        return "count" if replied else "side"  # Claude Code also counts its schemas, one at a time
+
+    purpose = _declared_purpose(headers)
+    last_said = next((texts_of(m.get("content")) for m in reversed(messages) if m.get("role") == "user"), [])
+    closing = last_said[-1] if last_said else ""
+    if purpose == "compaction" or path.endswith("/compact") or closing.startswith(_CLAUDE_COMPACTION):
+        return "compaction"
+    if purpose in ("auxiliary", "prewarm", "memory") or closing.startswith(_CLAUDE_SIDE_QUESTION):
+        # A question about the whole conversation needs the view, to fit the window and hit the cache.
+        return "count" if replied else "side"
+    return "turn"
+
+
+def _declared_purpose(headers: Mapping[str, str]) -> object:
+    try:
+        return json.loads(headers["x-codex-turn-metadata"])["request_kind"]
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return headers.get("x-claude-code-request-class")
+
+
+def _is_reply(message: Mapping[str, Any]) -> bool:
+    return message.get("role") == "assistant" or str(message.get("type")).endswith(("_call", "reasoning"))

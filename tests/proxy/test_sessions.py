@@ -1,0 +1,63 @@
+import json
+from collections import Counter
+
+import pytest
+
+from dost_plugin.hosts.sessions import recognise
+from tests.support.shared import SHARED, needs_shared
+
+ASK = {"role": "user", "content": "Fix the parser"}
+TALK = [ASK, {"role": "assistant", "content": "Done."}, {"role": "user", "content": "Now the lexer"}]
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("host", "kinds"),
+    [
+        ("claude-code", {"turn": 15, "side": 24, "compaction": 2}),
+        ("codex", {"turn": 14, "compaction": 1}),
+        ("codex-gpt-5.5", {"turn": 14, "compaction": 1}),
+        ("mini-swe-agent", {"turn": 7}),
+        ("aider", {"turn": 6, "side": 3}),
+        ("opencode-responses", {"turn": 17, "side": 2}),
+    ],
+)
+def test_captured_requests(host, kinds):
+    lines = (SHARED / "wire" / f"{host}.jsonl").read_text(encoding="utf-8").splitlines()
+    origins = [recognise(r["headers"], r["body"], r["path"].split("?")[0]) for r in map(json.loads, lines)]
+    assert Counter(origin.kind for origin in origins) == kinds
+    if host.startswith(("claude", "codex", "mini")):
+        assert len({origin.session for origin in origins}) == 1
+
+
+def test_without_a_header_the_opening_names_the_session():
+    marked = {"role": "user", "content": [{"type": "text", "text": ASK["content"], "cache_control": {}}]}
+    first = recognise({}, {"messages": [{"role": "system", "content": "It is Monday"}, marked]})
+    later = recognise({}, {"messages": [{"role": "system", "content": "It is Tuesday"}, *TALK]})
+    assert first.session == later.session != recognise({}, {"messages": TALK[2:]}).session
+
+
+def test_a_header_in_any_case_wins():
+    assert recognise({"X-Dost-Session": "mine", "thread-id": "t"}, {"messages": TALK}) == ("mine", "turn")
+
+
+@pytest.mark.parametrize(
+    ("headers", "path", "kind"),
+    [
+        ({}, "/v1/messages/count_tokens", "count"),
+        ({}, "/v1/responses/input_tokens", "count"),
+        ({}, "/v1/responses/compact", "compaction"),
+        ({"x-claude-code-request-class": "auxiliary"}, "/v1/messages", "count"),
+        ({"x-claude-code-request-class": "subagent"}, "/v1/messages", "turn"),
+        ({"x-codex-turn-metadata": "[not json"}, "/v1/responses", "turn"),
+    ],
+)
+def test_kinds(headers, path, kind):
+    assert recognise(headers, {"messages": TALK}, path).kind == kind
+
+
+@pytest.mark.parametrize(
+    "messages", [None, 3, "hi", [None, {"role": [], "content": 4}], [{"role": "user", "content": "\ud83d"}]]
+)
+def test_odd_bodies_are_side_requests(messages):
+    assert recognise({}, {"input": messages}).kind == "side"

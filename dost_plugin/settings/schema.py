@@ -1,5 +1,6 @@
 """The settings that belong to no single strategy. Each strategy declares its own beside its code."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -25,7 +26,14 @@ class Protect(Section):
     """Globs of tools whose calls and results stay in view."""
     files: tuple[str, ...] = ()
     """Globs of files, such as `**/docs/plan.md`; calls that name one stay in view."""
-    latest: tuple[str, ...] = ("todowrite", "todoread", "write_todos", "update_plan", "exitplanmode", "plan_*")
+    latest: tuple[str, ...] = (
+        "todowrite",
+        "todoread",
+        "write_todos",
+        "update_plan",
+        "exitplanmode",
+        "plan_*",
+    )
     """Globs of tools whose latest call stays in view: the current to-do list and plan."""
     skills: tuple[str, ...] = ("skill", "use_skill", "**/SKILL.md", "**/plans/*.md")
     """Globs of tools and files that load a skill or a plan; the latest load of each stays in view."""
@@ -84,7 +92,7 @@ class Settings(Section):
     """A `redis://` URL shares state between machines. Unset, it is SQLite under `$DOST_HOME`."""
     keep_sessions: Annotated[Duration, NEEDS_TRUST] = 30 * 86400
     """How long an unused session stays in the store."""
-    prompts: Annotated[str | None, NEEDS_TRUST] = None
+    prompts: Annotated[Path | None, NEEDS_TRUST] = None
     """A folder whose files replace those of the same name in DOST's `config/prompts/`."""
     protect: Protect = Protect()
     failures: Failures = Failures()

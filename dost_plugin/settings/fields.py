@@ -1,0 +1,112 @@
+"""The tree of known settings, and what a field's annotation says about how to read its value."""
+
+from collections import abc
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import NoneType
+from typing import Any, TypeGuard, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from dost_plugin.settings.schema import Settings, StrategySettings
+from dost_plugin.settings.values import NEEDS_TRUST
+
+Strategies = Mapping[str, tuple[str, type[StrategySettings]]]
+"""Each strategy's tier and settings class, by name."""
+
+TIERS = ("rules", "judgment")
+_LISTS = (tuple, list, set, frozenset, abc.Sequence)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One value in the YAML."""
+
+    info: FieldInfo
+
+    def has(self, *parts: object) -> bool:
+        """Whether one of these types, markers or literals occurs anywhere in the annotation."""
+        found = [*self.info.metadata, *_parts(self.info.annotation, set())]
+        return any(type(one) is type(part) and one == part for one in found for part in parts)
+
+    @property
+    def needs_trust(self) -> bool:
+        return self.has(NEEDS_TRUST)
+
+    @property
+    def optional(self) -> bool:
+        return NoneType in get_args(self.info.annotation)
+
+    @property
+    def is_list(self) -> bool:
+        kinds = [self.info.annotation]
+        if self.optional:
+            kinds = [kind for kind in get_args(kinds[0]) if kind is not NoneType]
+        return all((get_origin(kind) or kind) in _LISTS for kind in kinds)
+
+    def read(self, value: Any) -> Any:
+        """What a person meant by `value`, ready for pydantic."""
+        if isinstance(value, bool) and not self.has(bool, Any, value):
+            value = "on" if value else "off"  # or `true` would pass for the number 1
+        word = value.lower() if isinstance(value, str) else None
+        if word in ("off", "none", "no", "never") and not self.has(bool, word):
+            if self.is_list:
+                return []
+            if self.optional:
+                return None
+        if self.is_list and isinstance(value, str | int | float | Path):
+            return [value]
+        return word if word and self.has(word) else value
+
+
+@dataclass(frozen=True)
+class Group:
+    """A section of the YAML."""
+
+    description: str
+    members: dict[str, "Group | Setting"] = field(default_factory=dict)
+    needs_trust: bool = False
+
+    def walk(self, key: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], "Group | Setting"]]:
+        for name, member in self.members.items():
+            yield (*key, name), member
+            if isinstance(member, Group):
+                yield from member.walk((*key, name))
+
+
+def tree(strategies: Strategies) -> Group:
+    root = _group(Settings)
+    for tier in TIERS:
+        members = {name: _group(model) for name, (its, model) in strategies.items() if its == tier}
+        root.members[tier] = Group(Settings.model_fields[tier].description or "", dict(members))
+    return root
+
+
+def _group(model: type[BaseModel], needs_trust: bool = False) -> Group:
+    group = Group("" if model is StrategySettings else model.__doc__ or "", needs_trust=needs_trust)
+    for name, info in model.model_fields.items():
+        group.members[info.alias or name] = (
+            _group(info.annotation, NEEDS_TRUST in info.metadata)
+            if _is_model(info.annotation)
+            else Setting(info)
+        )
+    return group
+
+
+def _is_model(annotation: Any) -> TypeGuard[type[BaseModel]]:
+    return (
+        get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    )
+
+
+def _parts(annotation: Any, seen: set[Any]) -> Iterator[Any]:
+    yield annotation
+    for argument in get_args(annotation):
+        yield from _parts(argument, seen)
+    if _is_model(annotation) and annotation not in seen:
+        seen.add(annotation)
+        for info in annotation.model_fields.values():
+            yield from info.metadata
+            yield from _parts(info.annotation, seen)

@@ -1,0 +1,95 @@
+"""Where the settings files are, and whether the user has trusted a project's."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from dost_plugin.errors import SettingsError
+from dost_plugin.settings.document import Document, parse, read
+
+PROJECT_FILE = ".dost.yaml"
+
+
+@dataclass(frozen=True)
+class File:
+    """A settings file as it is now. Equal files give equal settings."""
+
+    path: Path
+    content: bytes
+    trusted: bool = True
+
+    def parse(self) -> Document:
+        # Even an error message would show a part of whatever the link points at.
+        if not self.trusted and not self.path.resolve().is_relative_to(self.path.parent):
+            raise SettingsError(f"{self.path}: a link to a file outside the project; `dost trust` allows it")
+        return parse(self.content, self.path, trusted=self.trusted)
+
+
+def user_file() -> Path:
+    return platformdirs.user_config_path("dost") / "config.yaml"
+
+
+class Files:
+    """The user's file and the project's: the closest `.dost.yaml`, up to the root of the repository."""
+
+    def __init__(self, project: Path, home: Path) -> None:
+        self._home = home
+        self._user = _spellings(user_file())
+        self._project = []
+        for folder in [project.resolve(), *project.resolve().parents]:
+            self._project.append(_spellings(folder / PROJECT_FILE))
+            if os.path.lexists(folder / ".git"):
+                break
+
+    def user(self) -> File | None:
+        path = _existing(self._user)
+        return File(path, read(path)) if path else None
+
+    def project(self) -> File | None:
+        path = next(filter(None, map(_existing, self._project)), None)
+        if path is None:
+            return None
+        content = read(path)
+        try:
+            trusted = self._receipt(path).read_bytes() == _digest(content)
+        except OSError:
+            trusted = False
+        return File(path, content, trusted)
+
+    def present(self) -> list[File]:
+        """Weakest first. They are read whole: a timestamp can miss a quick second save."""
+        return [file for file in (self.user(), self.project()) if file]
+
+    def trust(self, file: File) -> None:
+        """Trust this content at this path, and no other."""
+        receipt = self._receipt(file.path)
+        try:
+            self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            receipt.parent.mkdir(mode=0o700, exist_ok=True)
+            receipt.write_bytes(_digest(file.content))
+        except OSError as error:
+            raise SettingsError(f"cannot record the trust in {receipt.parent}: {error.strerror}") from error
+
+    def distrust(self, file: File) -> None:
+        self._receipt(file.path).unlink(missing_ok=True)
+
+    def _receipt(self, path: Path) -> Path:
+        return self._home / "trusted" / _digest(os.fsencode(path)).decode()
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _spellings(path: Path) -> tuple[Path, Path]:
+    return path, path.with_suffix(".yml")
+
+
+def _existing(spellings: tuple[Path, Path]) -> Path | None:
+    found = [path for path in spellings if os.path.lexists(path)]
+    if len(found) > 1:
+        raise SettingsError(f"both {found[0]} and {found[1].name} exist; keep one")
+    return found[0] if found else None

@@ -1,0 +1,227 @@
+"""Lays documents over one another, and validates the result.
+
+Weakest first: the fields' defaults, the preset, each document, then each document's sections for
+the model. A layer is flat, one entry for each setting, so the winner also says where it came from.
+"""
+
+import difflib
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from dost_plugin import paths
+from dost_plugin.errors import SettingsError
+from dost_plugin.settings.document import Document, Key, dotted, parse, printable, read
+from dost_plugin.settings.fields import TIERS, Group, Setting, Strategies, tree
+from dost_plugin.settings.schema import Settings
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value, and where it was written."""
+
+    value: Any
+    document: Document
+    key: Key
+
+    @property
+    def place(self) -> str:
+        return self.document.place(self.key)
+
+    def mistake(self, problem: str, within: Key = ()) -> str:
+        return f"{self.document.place((*self.key, *within))}: {dotted(self.key)}: {problem}"
+
+
+Layer = dict[Key, Entry]
+
+
+class Layers:
+    """Documents, checked against the known strategies. A mistake in any section raises SettingsError."""
+
+    def __init__(self, documents: Sequence[Document], strategies: Strategies) -> None:
+        self.documents = documents
+        self.tree = tree(strategies)
+        self.withheld: list[Entry] = []
+        """What an untrusted document may not set."""
+        self.unclaimed: list[str] = []
+        """A message for each section whose strategy is not known, or not yet."""
+        self.sections: list[tuple[str, Layer]] = []
+        """The per-model sections, each with its glob."""
+        self._strategies = strategies
+        self._base: Layer = {}
+        self._resolved: dict[tuple[int, ...], Settings] = {}
+        self._mistakes: list[str] = []
+        for document in documents:
+            self._add(document)
+        self._raise_mistakes()
+        for chosen in [(), *((index,) for index in range(len(self.sections)))]:
+            self._resolve(chosen)
+
+    def settings(self, model: str) -> Settings:
+        return self._resolve(self._matching(model))
+
+    def entries(self, model: str) -> Layer:
+        """The winning entry of every setting that is not at its default."""
+        return self._merge(self._matching(model))
+
+    def _matching(self, model: str) -> tuple[int, ...]:
+        # `claude-*` also fits `anthropic/claude-x`: hosts differ in whether they name the provider.
+        names = {model.lower(), model.lower().rpartition("/")[2]} if model else set()
+        return tuple(
+            index
+            for index, (glob, _) in enumerate(self.sections)
+            if any(fnmatchcase(name, glob.lower()) for name in names)
+        )
+
+    def _add(self, document: Document) -> None:
+        general = {name: value for name, value in document.data.items() if name != "models"}
+        self._base |= self._flatten(Entry(general, document, ()), self.tree)
+        models = Entry(document.data.get("models") or {}, document, ("models",))
+        if not isinstance(models.value, Mapping):
+            self._mistakes.append(models.mistake('expected a section for each glob, such as `"gpt-*":`'))
+            return
+        for glob, value in models.value.items():
+            self.sections.append(
+                (str(glob), self._flatten(Entry(value, document, ("models", glob)), self.tree))
+            )
+
+    def _flatten(self, entry: Entry, member: Group | Setting, key: Key = (), guarded: bool = False) -> Layer:
+        guarded = guarded or member.needs_trust
+        if isinstance(member, Setting):
+            return self._leaf(entry, member, key, guarded)
+        if entry.value is None:
+            return {}
+        if not isinstance(entry.value, Mapping):
+            if "enabled" in member.members:  # `deduplication: off`
+                return self._flatten(entry, member.members["enabled"], (*key, "enabled"), guarded)
+            if len(key) == 1 and key[0] in TIERS and str(entry.value).lower() in ("off", "false"):
+                return {
+                    (*key, name, "enabled"): Entry(False, entry.document, entry.key)
+                    for name in member.members
+                }
+            self._mistakes.append(
+                entry.mistake(f"expected a section with any of {', '.join(member.members)}")
+            )
+            return {}
+        layer: Layer = {}
+        for name, value in entry.value.items():
+            child = Entry(value, entry.document, (*entry.key, name))
+            if name in member.members:
+                layer |= self._flatten(child, member.members[name], (*key, name), guarded)
+            else:
+                self._unknown(child, member, key)
+        return layer
+
+    def _leaf(self, entry: Entry, setting: Setting, key: Key, guarded: bool) -> Layer:
+        if entry.value is None and not setting.optional:
+            return {}
+        value, document = setting.read(entry.value), entry.document
+        if setting.has(Path) and value is not None:
+            named = value if isinstance(value, list | tuple) else [value]
+            if all(isinstance(one, str | Path) for one in named):
+                try:
+                    found = [(document.folder / Path(one).expanduser()).resolve() for one in named]
+                except (OSError, RuntimeError, ValueError):
+                    self._mistakes.append(entry.mistake("this path cannot be followed"))
+                    return {}
+                guarded = guarded or not all(one.is_relative_to(document.folder.resolve()) for one in found)
+                value = [str(one) for one in found] if named is value else str(found[0])
+            else:
+                guarded = True  # paths within a structure: there is no telling where they lead
+        if guarded and not document.trusted:
+            self.withheld.append(entry)
+            return {}
+        return {key: Entry(value, document, entry.key)}
+
+    def _unknown(self, entry: Entry, group: Group, key: Key) -> None:
+        name = str(entry.key[-1]).lower()[:80]
+        siblings = [*group.members, *(["models"] if len(entry.key) == 1 else [])]
+        elsewhere = [dotted(other) for other, _ in self.tree.walk() if other[-1] == name != "enabled"]
+        close = difflib.get_close_matches(name, siblings, 1, 0.8)
+        close = close or [one for one in siblings if len(name) > 3 and one.startswith(name)]
+        nearest = difflib.get_close_matches(name, siblings, 1, 0)
+        if len(key) == 1 and key[0] in TIERS and not close and name not in self._strategies:
+            hint = f"; the nearest is {nearest[0]}" if nearest else ""
+            self.unclaimed.append(entry.mistake(f"no strategy of this name is installed or registered{hint}"))
+        elif guess := close or elsewhere:
+            self._mistakes.append(entry.mistake(f"unknown setting; did you mean {guess[0]}?"))
+        else:
+            problem = f"unknown setting; the nearest is {nearest[0]} (valid here: {', '.join(siblings)})"
+            self._mistakes.append(entry.mistake(problem))
+
+    def _merge(self, chosen: tuple[int, ...]) -> Layer:
+        layer = dict(self._base)
+        for index in chosen:
+            layer |= self.sections[index][1]
+        named: Layer = {key: entry for key, entry in layer.items() if key == ("preset",)}
+        preset = self._validate(Settings, named, ())
+        self._raise_mistakes()
+        assert preset is not None
+        # Sections of a preset whose strategy is absent are nothing that the user could mend.
+        data = dict(_preset(preset.preset).data)
+        for tier in TIERS:
+            data[tier] = {
+                name: one for name, one in (data.get(tier) or {}).items() if name in self._strategies
+            }
+        return self._flatten(Entry(data, _preset(preset.preset), ()), self.tree) | layer
+
+    def _resolve(self, chosen: tuple[int, ...]) -> Settings:
+        if chosen not in self._resolved:
+            layer = self._merge(chosen)
+            general = {key: entry for key, entry in layer.items() if key[0] not in TIERS}
+            settings = self._validate(Settings, general, ())
+            tiers: dict[str, dict[str, Any]] = {tier: {} for tier in TIERS}
+            for name, (tier, model) in self._strategies.items():
+                tiers[tier][name] = self._validate(model, layer, (tier, name))
+            self._raise_mistakes()
+            assert settings is not None
+            self._resolved[chosen] = settings.model_copy(update=tiers)
+        return self._resolved[chosen]
+
+    def _validate(self, model: type[_Model], layer: Layer, root: Key) -> _Model | None:
+        layer = {key[len(root) :]: entry for key, entry in layer.items() if key[: len(root)] == root}
+        data: dict[Any, Any] = {}
+        for key, entry in layer.items():
+            section = functools.reduce(lambda outer, name: outer.setdefault(name, {}), key[:-1], data)
+            section[key[-1]] = entry.value
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            self._mistakes += [_describe(problem, layer, root) for problem in error.errors()]
+            return None
+
+    def _raise_mistakes(self) -> None:
+        mistakes, self._mistakes = list(dict.fromkeys(self._mistakes)), []
+        if mistakes:
+            more = [f"... and {len(mistakes) - 10} more"] if len(mistakes) > 10 else []
+            raise SettingsError("\n".join(mistakes[:10] + more))
+
+
+@functools.cache
+def _preset(name: str) -> Document:
+    path = paths.CONFIG / "presets" / f"{name}.yaml"
+    return parse(read(path), path, name=f"preset {name}")
+
+
+def _describe(problem: Mapping[str, Any], layer: Layer, root: Key) -> str:
+    """One of pydantic's errors, at the line that caused it."""
+    where: Key = problem["loc"]
+    text = printable(problem["msg"].removeprefix("Value error, ").replace("Input should be", "expected"))
+    for key, entry in layer.items():
+        if where[: len(key)] == key:
+            if problem["type"] == "literal_error":
+                choices = re.findall(r"'([^']*)'", text)
+                close = difflib.get_close_matches(str(problem["input"])[:80], choices, 1)
+                text += f"; did you mean {close[0]}?" if close else ""
+            return entry.mistake(text, where[len(key) :])
+    # No one value is at fault: a required one is missing, or several disagree.
+    places = [f"{entry.place}: " for key, entry in layer.items() if key[: len(where)] == where]
+    return f"{''.join(places[-1:])}{dotted((*root, *where))}: {text}"

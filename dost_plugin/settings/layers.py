@@ -21,6 +21,8 @@ from dost_plugin.settings.document import Document, Key, dotted, parse, printabl
 from dost_plugin.settings.fields import TIERS, Group, Setting, Strategies, tree
 from dost_plugin.settings.schema import Settings
 
+MAX_MODEL_SECTIONS = 200
+
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -88,6 +90,9 @@ class Layers:
         if not isinstance(models.value, Mapping):
             self._mistakes.append(models.mistake('expected a section for each glob, such as `"gpt-*":`'))
             return
+        if len(models.value) > MAX_MODEL_SECTIONS:
+            self._mistakes.append(models.mistake(f"more than the limit of {MAX_MODEL_SECTIONS} sections"))
+            return
         for glob, value in models.value.items():
             self.sections.append(
                 (str(glob), self._flatten(Entry(value, document, ("models", glob)), self.tree))
@@ -147,15 +152,14 @@ class Layers:
         elsewhere = [dotted(other) for other, _ in self.tree.walk() if other[-1] == name != "enabled"]
         close = difflib.get_close_matches(name, siblings, 1, 0.8)
         close = close or [one for one in siblings if len(name) > 3 and one.startswith(name)]
-        nearest = difflib.get_close_matches(name, siblings, 1, 0)
+        nearest = difflib.get_close_matches(name, siblings, 1, 0.4)
+        hint = f"; the nearest is {nearest[0]}" if nearest else ""
         if len(key) == 1 and key[0] in TIERS and not close and name not in self._strategies:
-            hint = f"; the nearest is {nearest[0]}" if nearest else ""
             self.unclaimed.append(entry.mistake(f"no strategy of this name is installed or registered{hint}"))
         elif guess := close or elsewhere:
             self._mistakes.append(entry.mistake(f"unknown setting; did you mean {guess[0]}?"))
         else:
-            problem = f"unknown setting; the nearest is {nearest[0]} (valid here: {', '.join(siblings)})"
-            self._mistakes.append(entry.mistake(problem))
+            self._mistakes.append(entry.mistake(f"unknown setting{hint} (valid here: {', '.join(siblings)})"))
 
     def _merge(self, chosen: tuple[int, ...]) -> Layer:
         layer = dict(self._base)

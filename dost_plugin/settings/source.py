@@ -105,7 +105,7 @@ class SettingsSource:
 
 def notices(layers: Layers) -> list[str]:
     """What was written but does not count."""
-    messages = list(layers.unclaimed)
+    messages = layers.unclaimed[:10]
     if layers.withheld:
         keys = ", ".join(dotted(entry.key) for entry in layers.withheld[:10])
         messages.append(

@@ -1,0 +1,1 @@
+"""Runs recorded sessions through the real engine, with no model and no key."""

@@ -1,6 +1,7 @@
 """Output for the commands that report. Text from a session or a file is never markup or an escape code."""
 
 import json
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -29,6 +30,14 @@ def table(
             for at, cell in enumerate(line)
         ]
         click.secho("  ".join(cells).rstrip(), bold=number == 0)
+
+
+def ago(moment: float) -> str:
+    seconds = time.time() - moment
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit} ago"
+    return "just now"
 
 
 def _inert(text: str) -> str:

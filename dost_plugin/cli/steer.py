@@ -1,0 +1,183 @@
+"""The commands that steer a running session. They write its controls, which the engine obeys."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dost_plugin.cli._session import chosen, session_option, stored_sessions
+from dost_plugin.cli._terminal import json_option, print_json, say
+from dost_plugin.errors import DostError
+
+if TYPE_CHECKING:
+    from dost_plugin.live.sessions import Session
+
+MAX_TEXT = 2_000
+MAX_PINS = 50
+_NEAR_WINDOW = 0.8  # the reply needs room too, and a provider may count more tokens than DOST does
+_FREE_TEXT = {"ignore_unknown_options": True}  # as in `dost pin never use --force`
+
+
+@click.command()
+@session_option
+def off(session: str | None) -> None:
+    """Switch DOST off for the running session: the model gets the whole history."""
+    live = chosen(session)
+    _set(live, off=True)
+    say(f"DOST is off for session {live.name}. `dost on` switches it back on.")
+    figures = live.latest.figures
+    if figures.raw_tokens > _NEAR_WINDOW * figures.window:
+        where = "past" if figures.raw_tokens > figures.window else "close to"
+        say(
+            f"The whole history, about {figures.raw_tokens:,} tokens, is {where} the window of "
+            f"{figures.window:,}. Run the host's own compaction first (/compact in most hosts), "
+            "or the provider may refuse your next message."
+        )
+
+
+@click.command()
+@session_option
+def on(session: str | None) -> None:
+    """Switch DOST back on for the running session."""
+    sessions = stored_sessions()
+    live = sessions.choose(session)
+    _set(live, off=False)
+    if sessions.settings.enabled:
+        say(f"DOST is on for session {live.name}.")
+    else:
+        say(f"Session {live.name} is switched on, but the settings still say `enabled: false`.")
+
+
+@click.command()
+@session_option
+def sweep(session: str | None) -> None:
+    """Apply all waiting edits on the next request."""
+    live = _running(session)
+    _set(live, sweep=max(live.journal.controls().sweep, live.latest.sweep) + 1)
+    waiting = sum(live.latest.figures.waiting.values())
+    now = f"about {waiting:,} tokens so far" if waiting else "none so far"
+    say(f"The next request of session {live.name} applies the waiting edits: {now}.")
+
+
+@click.command(context_settings=_FREE_TEXT)
+@click.argument("focus", nargs=-1)
+@session_option
+def compress(focus: tuple[str, ...], session: str | None) -> None:
+    """Ask the model to compress now. FOCUS says what to summarise."""
+    live = _running(session)
+    if live.latest.own_tools is not None and "compress" not in live.latest.own_tools:
+        raise DostError(
+            f"The model of session {live.name} has no `compress` tool: the settings switch it off, or the "
+            "host cannot run it. `dost sweep` needs no model."
+        )
+    _set(live, compress=live.journal.controls().compress + 1, focus=_text(focus))
+    say(f"The next request of session {live.name} asks the model to compress.")
+
+
+@click.command()
+@click.argument("handles", metavar="HANDLE...", nargs=-1, required=True)
+@click.option("--undo", is_flag=True, help="Let these steps be pruned again.")
+@session_option
+def restore(handles: tuple[str, ...], undo: bool, session: str | None) -> None:
+    """Put a step's original back in view, and keep it there.
+
+    A HANDLE looks like m12. `dost context` and `dost recall` show them.
+    """
+    from dost_plugin.conversation import handle_number
+
+    live = chosen(session)
+    archive, steps = live.journal.archive(), {}
+    for handle in " ".join(handles).replace(",", " ").split():
+        step = archive.by_number.get(handle_number(handle) or 0)
+        if step is None:
+            raise DostError(f"Session {live.name} has no step {handle!r}; its latest is m{live.latest.tip}.")
+        steps[step.number] = step
+    kept = set(live.journal.controls().restored)
+    _set(live, restored=tuple(sorted(kept - steps.keys() if undo else kept | steps.keys())))
+    current = {step.number for step in archive.history(live.latest.tip)}
+    for number, step in steps.items():
+        if undo:
+            say(f"{step.handle} {'may be pruned again' if number in kept else 'was not restored'}.")
+        elif number not in current:
+            say(
+                f"{step.handle} is not in the latest request's history, so it returns only if its own "
+                f"conversation goes on. `dost recall {step.handle}` prints it."
+            )
+        else:
+            say(f"{step.handle} ({step.tokens:,} tokens) stays in view from now on, as long as it fits.")
+
+
+@click.command(context_settings=_FREE_TEXT)
+@click.argument("text", nargs=-1)
+@click.option("--list", "listing", is_flag=True, help="List the pins, as with no TEXT.")
+@click.option("--remove", metavar="NUMBER", help="Remove a pin, by its number in the list or its text.")
+@session_option
+@json_option
+def pin(text: tuple[str, ...], listing: bool, remove: str | None, session: str | None, as_json: bool) -> None:
+    """Keep a fact in view through every fold."""
+    live, fact = chosen(session), _text(text)
+    if fact and (listing or remove):
+        raise click.UsageError("TEXT adds a pin, so it cannot go with --list or --remove.")
+    pins = before = live.journal.controls().pins
+    if remove is not None:
+        gone = {str(number): one for number, one in enumerate(pins, 1)}.get(remove, remove)
+        if gone not in pins:
+            raise DostError(f"Session {live.name} has no pin {remove!r}. `dost pin` lists them.")
+        pins = tuple(one for one in pins if one != gone)
+    elif fact and fact not in pins:
+        if len(pins) >= MAX_PINS:
+            raise DostError(f"The limit is {MAX_PINS} pins; `dost pin --remove NUMBER` makes room.")
+        pins = (*pins, fact)
+    if pins != before:
+        _set(live, pins=pins)
+    if as_json:
+        print_json({"session": live.name, "pins": pins})
+        return
+    say(f"Pinned in session {live.name}:" if pins else f"Session {live.name} has no pins.")
+    for number, one in enumerate(pins, 1):
+        say(f"{number:3}. {one}")
+
+
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="Every session of every project.")
+@click.option("--yes", is_flag=True, help="With --all, do not ask.")
+@session_option
+def forget(everything: bool, yes: bool, session: str | None) -> None:
+    """Delete what DOST has stored of a session. The host's own transcript stays."""
+    import shutil
+
+    from dost_plugin.live.sessions import damaged_stores
+
+    sessions = stored_sessions()
+    names = list(sessions.store.sessions()) if everything else [sessions.choose(session).name]
+    damaged = damaged_stores() if everything else []
+    what = f"all {len(names)} stored sessions" if everything else f"session {names[0]}"
+    what += f" and {len(damaged)} damaged stores that were set aside" if damaged else ""
+    if everything and not yes and (names or damaged):
+        click.confirm(f"Delete {what}? (--yes skips this question)", abort=True)
+    for name in names:
+        sessions.store.forget(name)
+    for folder in damaged:
+        shutil.rmtree(folder)
+    say(f"Deleted {what}. A session that goes on is stored again, from the history that its host sends.")
+
+
+def _set(live: "Session", **changes: Any) -> None:
+    live.journal.set_controls(replace(live.journal.controls(), **changes))
+
+
+def _running(session: str | None) -> "Session":
+    live = chosen(session)
+    if live.journal.controls().off:
+        raise DostError(f"DOST is off for session {live.name}. Run `dost on` first.")
+    return live
+
+
+def _text(words: tuple[str, ...]) -> str:
+    text = " ".join(words).strip()
+    if len(text) > MAX_TEXT:
+        raise DostError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT:,}.")
+    return text
+
+
+COMMANDS = [off, on, sweep, compress, restore, pin, forget]

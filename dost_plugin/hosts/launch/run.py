@@ -1,0 +1,81 @@
+"""Starts the proxy, then the host, and says at the end what was saved."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from dost_plugin import Dost
+from dost_plugin.errors import DostError, StoreError
+from dost_plugin.hosts.launch import aider, claude, codex
+from dost_plugin.hosts.launch.process import run_process
+from dost_plugin.hosts.launch.wiring import Wire
+from dost_plugin.hosts.proxy import Proxy, Upstream
+
+_WIRES: dict[str, Wire] = {"claude": claude.wire, "codex": codex.wire, "aider": aider.wire}
+
+
+async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int:
+    """Returns the host's exit code. Nothing is said until the host has left the screen."""
+    program = shutil.which(host)
+    if program is None:
+        raise DostError(f"There is no `{host}` on PATH. Install it first.")
+    notices: list[str] = []
+    dost = Dost(notify=notices.append)
+    proxy = Proxy(dost, notices.append)
+    started = time.time()
+    async with AsyncExitStack() as stack:
+        stack.callback(proxy.close)
+
+        async def listen(upstream: Upstream) -> str:
+            return await stack.enter_async_context(proxy.listening(upstream))
+
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dost-"))
+        wired = await _WIRES[host](args, listen, Path(scratch))
+        try:
+            code = await run_process([program, *wired.args], os.environ | wired.env | _direct_to_loopback())
+        except OSError as error:
+            raise DostError(f"Cannot start {program}: {error.strerror}.") from error
+    savings = _savings(dost, proxy.sessions, started)
+    for line in [*notices, savings]:
+        say(line)
+    return code
+
+
+def _savings(dost: Dost, sessions: Iterable[str], since: float) -> str:
+    if dost.engine.settings() is None:
+        return "DOST was off, so every request went out as it was."
+    try:
+        records = [record for session in sessions for record in dost.engine.journal(session).records()]
+    except StoreError as error:
+        return f"DOST cannot say what it saved. {error}"
+    records = [record for record in records if record.time >= since and not record.inherited]
+    if not records:
+        return "DOST saw no conversation. If the host held one, its provider is set where DOST does not look."
+    sent = raw = 0
+    bill = raw_bill = 0.0
+    for record in records:
+        figures = record.figures
+        sent += figures.tokens + figures.reserved
+        raw += figures.raw_tokens + figures.reserved
+        bill += record.prices.bill(figures.tokens + figures.reserved, figures.cached)
+        raw_bill += record.prices.bill(figures.raw_tokens + figures.reserved, figures.raw_cached)
+    return (
+        f"DOST sent {sent:,} tokens in place of {raw:,} in {len(records)} request{'s' * (len(records) > 1)} "
+        f"({_change(sent, raw)}; estimated input bill with caching {_change(bill, raw_bill)})."
+    )
+
+
+def _change(new: float, old: float) -> str:
+    return f"{abs(1 - new / old):.0%} {'less' if new <= old else 'more'}"
+
+
+def _direct_to_loopback() -> dict[str, str]:
+    """Keeps the host from sending its requests for DOST to a company's network proxy."""
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    return dict.fromkeys(
+        ("no_proxy", "NO_PROXY"), exempt if exempt == "*" else ",".join(filter(None, [exempt, "127.0.0.1"]))
+    )

@@ -1,0 +1,40 @@
+"""Where the proxy forwards to."""
+
+from collections.abc import Mapping
+from urllib.request import getproxies, proxy_bypass
+
+from yarl import URL
+
+from dost_plugin.errors import DostError
+
+
+class Upstream:
+    """A provider's base URL. A request chooses the path below it, and never the host."""
+
+    def __init__(self, base_url: str) -> None:
+        # The messages leave the URL out, since people put keys in URLs.
+        try:
+            self.url = URL(base_url.strip())
+        except ValueError as error:
+            raise DostError("The upstream is not a valid URL; check its host and port.") from error
+        if self.url.scheme not in ("http", "https") or not self.url.host:
+            raise DostError(
+                "The upstream must be an http:// or https:// URL, such as https://api.openai.com/v1."
+            )
+        if self.url.user or self.url.password:
+            raise DostError("The upstream URL holds a login. Have the host send it in a header instead.")
+        # aiohttp's `trust_env` would find this too, but would also send passwords from ~/.netrc.
+        self.network_proxy = None if proxy_bypass(self.url.host) else getproxies().get(self.url.scheme)
+
+    def locate(self, wanted: URL, headers: Mapping[str, str]) -> URL:
+        """Where a request goes. Base URLs come with `/v1` and without, so it is never doubled."""
+        base = self.url.raw_path.rstrip("/")
+        if wanted.raw_path.startswith("/v1/"):
+            base = base.removesuffix("/v1")
+        return URL.build(
+            scheme=self.url.scheme,
+            authority=self.url.raw_authority,
+            path=f"{base}/{wanted.raw_path.removeprefix('/')}",
+            query_string="&".join(filter(None, [self.url.raw_query_string, wanted.raw_query_string])),
+            encoded=True,
+        )

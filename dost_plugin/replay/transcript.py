@@ -23,6 +23,8 @@ class Request:
     time: float
     agent: str = ""
     """The subagent that sent it; empty for the main conversation."""
+    reserved: int = 0
+    """Tokens that were sent too, but that DOST's adapter keeps from the engine: aider's files."""
 
 
 @dataclass

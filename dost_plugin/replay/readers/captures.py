@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dost_plugin.hosts import aider
 from dost_plugin.hosts.sessions import recognise
 from dost_plugin.replay.readers import messages
 from dost_plugin.replay.transcript import Api, Json, Request, Transcript, seconds
@@ -14,7 +15,7 @@ def recognises(record: Json) -> bool:
 
 
 def read(records: list[Json]) -> Iterator[Transcript]:
-    transcript = Transcript("captured requests", complete=True)
+    transcript = Transcript("Captured requests", complete=True)
     time = 0.0
     for record in records:
         with transcript.tolerant():
@@ -34,4 +35,9 @@ def _add(transcript: Transcript, record: Json, time: float) -> None:
         transcript.side_requests += 1
     else:
         api = _ROUTES.get(path.rpartition("/")[2]) or messages.api_of(body)
-        transcript.requests.append(Request(body, api, time))
+        if prompt := aider.take_apart(body):
+            transcript.requests.append(
+                Request(prompt.conversation, api, time, reserved=prompt.lifted_tokens())
+            )
+        else:
+            transcript.requests.append(Request(body, api, time))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from dost_plugin.replay.transcript import Api, Json, Request, Transcript, seconds
 
+_SYSTEM = ("system", "developer")
 _FIELDS = ("model", "system", "instructions", "tools", "max_tokens")
 
 
@@ -38,7 +39,7 @@ def read(records: list[Json]) -> Iterator[Transcript]:
 
 
 def _conversation(body: Json) -> Transcript:
-    transcript = Transcript("messages", str(body.get("title") or ""))
+    transcript = Transcript("Message list", str(body.get("title") or ""))
     api = api_of(body)
     key = "input" if api == "responses" else "messages"
     fields = {name: body[name] for name in _FIELDS if body.get(name)}
@@ -54,6 +55,11 @@ def _conversation(body: Json) -> Transcript:
         if from_model(message) and history and not from_model(history[-1]):
             transcript.requests.append(Request({**fields, key: list(history)}, api, time))
         history.append(message)
+    instructed = (
+        "system" in fields or "instructions" in fields or any(m.get("role") in _SYSTEM for m in history[:1])
+    )
+    answered = any(m.get("role") == "tool" or "call_id" in m for m in history) or api == "messages"
+    transcript.complete = instructed and ("tools" in fields or not answered)
     return transcript
 
 

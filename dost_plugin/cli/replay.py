@@ -1,0 +1,102 @@
+"""`dost replay`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dost_plugin.cli._terminal import json_option, print_json, say
+from dost_plugin.errors import DostError
+
+if TYPE_CHECKING:
+    from dost_plugin.replay.batch import Batch
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@click.option(
+    "--from",
+    "hosts",
+    multiple=True,
+    type=click.Choice(["claude", "codex", "opencode"]),
+    help="Replay your own sessions of this host.",
+)
+@click.option(
+    "--preset",
+    "presets",
+    multiple=True,
+    metavar="NAME",
+    help="balanced, dcp or dost. Give several, or a list with commas, to compare them.",
+)
+@click.option("--model", help="Use this model's prices and window in place of the recorded one's.")
+@click.option(
+    "--html",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Also write a report to this file. Of several sessions it shows the dearest.",
+)
+@json_option
+def replay(
+    paths: tuple[Path, ...],
+    hosts: tuple[str, ...],
+    presets: tuple[str, ...],
+    model: str | None,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Show what DOST would have saved on recorded sessions.
+
+    PATHS are transcripts of Claude Code, Codex, OpenCode or aider, captured requests, lists of messages,
+    or folders of them. No model is called, and your store is left alone.
+    """
+    from dost_plugin.cli import _replay_output as output
+    from dost_plugin.replay.batch import Batch
+    from dost_plugin.replay.settings import replay_settings
+    from dost_plugin.replay.sources import files_in, host_paths
+
+    if not paths and not hosts:
+        raise click.UsageError("Name a transcript or a folder, or use --from.")
+    names = [name.strip() for names in presets for name in names.split(",") if name.strip()]
+    batch = Batch(replay_settings(list(dict.fromkeys(names)), partial(say, err=True)), model)
+    files = files_in([*paths, *(path for host in hosts for path in host_paths(host))])
+    if html and html.resolve() in (file.resolve() for file in files):
+        raise DostError(f"--html would overwrite {html}, which is being replayed.")
+
+    _run(batch, files)
+    _name_what_was_left(batch, paths)
+    if batch.dearest is None:
+        raise DostError("Found no session to replay.")
+    if as_json:
+        print_json(output.as_json(batch))
+    else:
+        output.print_tables(batch)
+    if html:
+        say(output.write_report(batch, html), err=as_json)
+
+
+def _run(batch: "Batch", files: list[Path]) -> None:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        overall = progress.add_task("Files", total=len(files), visible=len(files) > 1)
+        current = progress.add_task("Session", total=1)
+        for number, file in enumerate(files, 1):
+            progress.update(overall, description=f"File {number:,} of {len(files):,}")
+            batch.add(file, lambda share: progress.update(current, completed=share))
+            progress.advance(overall)
+
+
+def _name_what_was_left(batch: "Batch", named: tuple[Path, ...]) -> None:
+    """Folders hold many files that are no transcripts, so past a few those are only counted."""
+    strays = [file for file in batch.no_session if file not in named]
+    unlisted = set(strays[10:])
+    for file, cause in (batch.unreadable | batch.no_session).items():
+        if file not in unlisted:
+            say(f"Cannot replay {file}: {cause.rstrip('.')}.", err=True)
+    if unlisted:
+        say(f"{len(unlisted):,} more files hold no session; --json lists them.", err=True)
+
+
+COMMANDS = [replay]

@@ -1,0 +1,36 @@
+"""DOST keeps an agent's context small. These names, and `dost_plugin.testing`, are the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dost_plugin.api import Dost
+    from dost_plugin.edits import Fold, Note, Replace
+    from dost_plugin.errors import DostError
+    from dost_plugin.hookspecs import hookimpl
+    from dost_plugin.request import Request
+    from dost_plugin.settings.schema import StrategySettings
+    from dost_plugin.strategy import Stage, Strategy
+
+__all__ = [
+    "Dost",
+    "DostError",
+    "Fold",
+    "Note",
+    "Replace",
+    "Request",
+    "Stage",
+    "Strategy",
+    "StrategySettings",
+    "hookimpl",
+]
+
+_MODULES = ("errors", "hookspecs", "strategy", "edits", "request", "api")
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that the command line starts quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (import_module(f"{__name__}.{module}") for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

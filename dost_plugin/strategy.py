@@ -30,7 +30,11 @@ class Tool:
 
 
 class Strategy:
-    """An optional base class: any object with a `@hookimpl` method will do, and gets these defaults."""
+    """An optional base class: any object with a `@hookimpl` method will do, and gets these defaults.
+
+    To offer the model a tool, add `tool(self, config) -> Tool` and `answer(self, request, arguments) -> str`.
+    `Dost.warm_up` loads the model that a setting named `encoder` names.
+    """
 
     name: ClassVar[str] = ""
     """Its key in the YAML. The default is the class name in snake_case."""

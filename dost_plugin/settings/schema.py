@@ -1,10 +1,12 @@
 """The settings that belong to no single strategy. Each strategy declares its own beside its code."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from dost_plugin.conversation import fingerprint
 from dost_plugin.settings.values import NEEDS_TRUST, Duration, Pattern, Tokens
 
 
@@ -102,3 +104,9 @@ class Settings(Section):
     """The deterministic strategies, by name."""
     judgment: dict[str, StrategySettings] = Field(default_factory=dict)
     """The strategies that need a model's opinion, by name."""
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of the settings that shape edits. When it changes, the view is made again."""
+        shaping = {"protect", "failures", "rules", "judgment"}
+        return fingerprint(self.model_dump_json(include=shaping, serialize_as_any=True))

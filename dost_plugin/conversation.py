@@ -1,0 +1,223 @@
+"""The conversation as strategies see it: frozen, typed, and the same for every wire format."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+At = tuple[int, int]
+"""Where a part is: the index of its step, and its own index in that step."""
+
+Kind = Literal["reply", "call", "result", "user", "media", "opaque", "system", "reminder"]
+"""`system` is a system message inside the history; `reminder` is what a host adds in the user's name."""
+
+MESSAGE_TOKENS = 4
+"""What the role and framing of a message or block cost."""
+
+_REMINDER_TAGS = ("system-reminder", "environment_context")
+_HANDLE = re.compile(r"\W*m?(\d{1,9})\W*", re.IGNORECASE)
+
+
+def fingerprint(*texts: str) -> str:
+    data = "\0".join(texts).encode(errors="surrogatepass")
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+def without_reminders(text: str) -> str:
+    for tag in _REMINDER_TAGS:
+        first, *rest = text.split(f"<{tag}>")
+        closed = (piece.partition(f"</{tag}>") for piece in rest)
+        text = first + "".join(after if end else f"<{tag}>{inside}" for inside, end, after in closed)
+    return text.strip()
+
+
+def handle_number(handle: object) -> int | None:
+    """Reads `m12` as models and people write it: `[m12]`, `M12` or `12`."""
+    match = _HANDLE.fullmatch(str(handle)[:40])
+    return int(match[1]) if match else None
+
+
+def handles_in(arguments: object) -> Iterator[int]:
+    """The handles that stand as values in a tool's arguments."""
+    if isinstance(arguments, Mapping):
+        arguments = list(arguments.values())
+    if isinstance(arguments, list):
+        for item in arguments:
+            yield from handles_in(item)
+    elif isinstance(arguments, str) and (number := handle_number(arguments)) is not None:
+        yield number
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One piece of a step that an edit can address."""
+
+    at: At
+    kind: Kind
+    text: str
+    """For a call, its arguments; for media, a description."""
+    tokens: int
+    call_id: str = ""
+    tool: str = ""
+    is_error: bool = False
+    """The wire's own failure flag."""
+    size: int = 0
+    """The bytes of media that travel inside the request."""
+    path: tuple[int | str, ...] = ()
+    """Where the format finds it in the step's messages."""
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A tool call with its result."""
+
+    input: Part
+    result: Part | None
+
+    @property
+    def id(self) -> str:
+        return self.input.call_id
+
+    @property
+    def tool(self) -> str:
+        return self.input.tool
+
+    @property
+    def step(self) -> int:
+        return self.input.at[0]
+
+    @property
+    def output(self) -> str:
+        return self.result.text if self.result else ""
+
+    @cached_property
+    def _object(self) -> Json | None:
+        try:
+            value = json.loads(self.input.text or "{}", strict=False)
+        except (ValueError, RecursionError):
+            return None
+        return value if isinstance(value, dict) else None
+
+    @property
+    def free_form(self) -> bool:
+        """Whether the input is plain text, such as a patch, and not a JSON object."""
+        return self._object is None
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """Free-form input is under the key `input`."""
+        return {"input": self.input.text} if self._object is None else self._object
+
+    @cached_property
+    def signature(self) -> str:
+        """Equal for calls with the same tool and arguments, key order and spacing aside."""
+        return fingerprint(self.tool, json.dumps(self.arguments, sort_keys=True))
+
+
+@dataclass(frozen=True)
+class Step:
+    """One model reply and all that came back before the next: tool results, or the user's message.
+
+    A step starts with the model and ends with the host, so leaving steps out never breaks the
+    pairing or the order of roles. The first step has no reply, nor has a message that interrupts.
+    """
+
+    index: int
+    parts: tuple[Part, ...]
+    calls: tuple[Call, ...]
+    key: str
+    """The link of the hash chain. It covers this and all earlier steps, less what hosts change."""
+    content: str
+    """A hash of this step's text, result bodies included."""
+    turn: int
+    """How many user messages came before it."""
+    has_reply: bool
+    number: int = 0
+    """Unique in the session; 0 while the step is not stored, and so cannot be recalled."""
+    thinking: int = 0
+    """Tokens of signed thinking."""
+    anchored: bool = False
+    """It holds state that the provider needs, such as loaded tools, so it cannot be folded."""
+    loads: tuple[str, ...] = ()
+    """The tools that it refers to by name, which must stay declared."""
+    messages: list[Json] = field(default_factory=list, repr=False, compare=False)
+    """The original wire messages, for the format alone."""
+
+    @property
+    def handle(self) -> str:
+        return f"m{self.number}"
+
+    @cached_property
+    def tokens(self) -> int:
+        return self.thinking + sum(MESSAGE_TOKENS + part.tokens for part in self.parts)
+
+    @cached_property
+    def reply(self) -> str:
+        """What the model said, apart from its calls."""
+        return "\n".join(part.text for part in self.parts if part.kind == "reply").strip()
+
+    @cached_property
+    def words(self) -> str:
+        """What the user said at the end of this step."""
+        return user_words(self.parts)
+
+    @cached_property
+    def answers_earlier(self) -> bool:
+        """Whether it holds the result of a call made in the step before."""
+        return sum(part.kind == "result" for part in self.parts) > sum(bool(c.result) for c in self.calls)
+
+
+def user_words(parts: Iterable[Part]) -> str:
+    return "\n".join(without_reminders(part.text) for part in parts if part.kind == "user")
+
+
+def pair_calls(parts: tuple[Part, ...]) -> tuple[Call, ...]:
+    """Pairs by id, in order, because small models repeat ids or leave them out."""
+    results: dict[str, list[Part]] = {}
+    for part in reversed(parts):
+        if part.kind == "result":
+            results.setdefault(part.call_id, []).append(part)
+    return tuple(
+        Call(part, results[part.call_id].pop() if results.get(part.call_id) else None)
+        for part in parts
+        if part.kind == "call"
+    )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A tool that the host declares."""
+
+    name: str
+    description: str
+    parameters: Json
+    tokens: int
+    kind: Literal["function", "provider", "deferred"] = "function"
+    """Only a `function` can be hidden; `deferred` ones belong to the host's own tool search."""
+    members: tuple[str, ...] = ()
+    """For a namespace, the full names of the tools inside it."""
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a request holds besides its history."""
+
+    model: str
+    key: str
+    """A hash of the model, system prompt and tools. When it changes, the cache is lost."""
+    system_tokens: int
+    tools: tuple[Schema, ...]
+    chosen: tuple[str, ...] = ()
+    """The tools that `tool_choice` names."""
+    reply_tokens: int = 0
+    cache_lifetime: float = 0
+    """In seconds, where the request asks for a longer one than usual."""
+    binds_thinking: bool = False
+    """Thinking is signed against all that came before it, so a rewrite must give it up."""
+    needs_turn_opener: bool = False
+    """The current turn must keep the step that opens it."""

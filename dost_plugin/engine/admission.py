@@ -1,0 +1,103 @@
+"""Whether an edit may land at all. Strategies can be careless; the view must stay a valid request."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dost_plugin.conversation import At
+from dost_plugin.edits import Edit, Fold, Note, OfferTools, Replace, Withdraw
+from dost_plugin.protection import Protection
+from dost_plugin.request import Request
+
+_CARRIED_TOKENS = 6_000
+
+
+def admit(edit: Edit, request: Request, *, guard: bool) -> Edit | None:
+    """The edit as it would land; None if it is not allowed. Raises ValueError if it is malformed.
+
+    A guard may override the user's protection, because the alternative is a refused request.
+    """
+    match edit:
+        case Replace():
+            return _replacement(edit, request, guard)
+        case Fold():
+            return _fold(edit, request, guard)
+        case Note():
+            _need_text(edit.text)
+            if edit.part is not None and request.view.part((edit.step, edit.part)).kind != "result":
+                raise ValueError("a Note can follow a step or a result, and no other part")
+            return edit if request.view.shows(edit.step) else None
+        case OfferTools():
+            loaded = {name for step in request.view.steps for name in step.loads}
+            needed = {tool.name for tool in request.view.toolbox.hosts} & {*request.head.chosen, *loaded}
+            return replace(edit, names=(*edit.names, *sorted(needed - set(edit.names))))
+        case Withdraw():
+            return edit if edit.slot in request.view.edits else None
+    raise ValueError(f"{edit!r} is not an edit")
+
+
+def restore(request: Request) -> Iterator[Edit]:
+    """The edits that bring back the steps that the user has restored."""
+    numbers, view = request.controls.restored, request.view
+    steps = {step.index for step in request.history if step.number in numbers} if numbers else set()
+    reason = "the user restored a step"
+    for edit in list(view.edits.values()) if steps else ():
+        if edit.strategy == "backstop":
+            continue
+        if isinstance(edit, Replace) and edit.position in steps:
+            yield Withdraw(edit, reason=reason)
+        elif isinstance(edit, Fold):
+            hidden = {index for index in steps if edit.first <= index <= edit.last} - set(edit.keep)
+            if hidden:
+                keep = request.staying(edit.first, edit.last, edit.keep)
+                yield replace(edit, keep=keep, carry=_carried(edit, keep, request), reason=reason)
+
+
+def _replacement(edit: Replace, request: Request, guard: bool) -> Replace | None:
+    view = request.view
+    part, step = view.part(edit.at), request.history[edit.at[0]]
+    _need_text(edit.text)
+    if part.kind == "opaque":
+        raise ValueError("DOST does not understand this part, so it cannot be replaced")
+    call = next((call for call in step.calls if part in (call.input, call.result)), None)
+    if call and part.kind == "call" and not call.free_form and not isinstance(json.loads(edit.text), dict):
+        raise ValueError("a call's arguments must be a JSON object")
+    protected = step.number in request.controls.restored or (call is not None and request.protected(call))
+    if not view.shows(step.index) or (protected and not guard) or (part.kind == "result" and step.loads):
+        return None
+    return replace(edit, at=part.at, basis=view.basis(edit))
+
+
+def _fold(edit: Fold, request: Request, guard: bool) -> Fold | None:
+    if not 0 < edit.first <= edit.last < len(request.history) - 1:
+        raise ValueError("a Fold must lie between the first step and the last")
+    for other in request.view.folds:
+        inside = edit.first <= other.first and other.last <= edit.last
+        if not inside and other.first <= edit.last and edit.first <= other.last:
+            return None
+    if guard:
+        keep = request.index(Protection).required(request, edit.first, edit.last, edit.keep)
+    else:
+        keep = request.staying(edit.first, edit.last, edit.keep)
+    after = edit.anchor
+    while after not in keep and (after >= edit.first or not request.view.shows(after)):
+        after -= 1
+    return replace(edit, keep=keep, after=after, carry=_carried(edit, keep, request))
+
+
+def _carried(fold: Fold, keep: tuple[int, ...], request: Request) -> tuple[At, ...]:
+    """The host's system messages are standing instructions: each stays, once, the newest first."""
+    room = min(_CARRIED_TOKENS, request.outlook.limit // 10)
+    places: dict[str, At] = {}
+    for index, number in reversed(request.index(Protection).system_messages):
+        if fold.first <= index <= fold.last and index not in keep:
+            for part in request.view.carried([(index, number)]):
+                if part.text not in places and part.tokens <= room:
+                    places[part.text] = part.at
+                    room -= part.tokens + 4
+    return tuple(sorted(places.values()))
+
+
+def _need_text(text: object) -> None:
+    if not isinstance(text, str) or not text.strip():
+        raise ValueError("an edit's text cannot be empty: providers refuse that")

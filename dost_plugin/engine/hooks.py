@@ -1,0 +1,60 @@
+"""Calls the strategies' hooks."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pluggy
+
+from dost_plugin.conversation import Json
+from dost_plugin.edits import Edit
+from dost_plugin.engine.planner import Planner
+from dost_plugin.engine.plugins import Plugin, Plugins
+from dost_plugin.errors import StoreError
+from dost_plugin.request import Request
+from dost_plugin.strategy import Stage
+
+
+@dataclass
+class Hooks:
+    """Calls strategies, each with its own settings and memory. One that raises is skipped and reported."""
+
+    plugins: Plugins
+    request: Request
+    memory: dict[str, Json]
+
+    def request_for(self, plugin: Plugin) -> Request:
+        memory = self.memory.setdefault(plugin.name, {})
+        return replace(self.request, settings=plugin.settings(self.request.config), memory=memory)
+
+    def fire(
+        self, hook: str, planner: Planner | None = None, stage: Stage | None = None, **arguments: Any
+    ) -> None:
+        for plugin, implementation in self.plugins.implementations(hook, self.request.config):
+            if stage in (None, plugin.stage):
+                with self.isolated(plugin.name, planner):
+                    for edit in self._call(plugin, implementation, arguments):
+                        if planner:
+                            planner.propose(edit, plugin.name, stage or Stage.ARRIVE)
+
+    def _call(self, plugin: Plugin, implementation: pluggy.HookImpl, arguments: Json) -> Iterable[Edit]:
+        offered = {"request": self.request_for(plugin), **arguments}
+        result: Any = implementation.function(*(offered[name] for name in implementation.argnames))
+        return [result] if isinstance(result, Edit) else result or ()
+
+    @contextmanager
+    def isolated(self, name: str, planner: Planner | None) -> Iterator[None]:
+        checkpoint = planner.checkpoint() if planner else None
+        try:
+            yield
+        except StoreError:
+            raise
+        except Exception as error:
+            self.request.notify(
+                f"The strategy {name} failed, and was skipped. {type(error).__name__}: {error}"
+            )
+            if planner and checkpoint:
+                planner.roll_back(checkpoint)
+        if planner and checkpoint and checkpoint[0] != planner.view.edits:
+            planner.tidy()

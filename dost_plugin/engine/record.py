@@ -1,0 +1,153 @@
+"""What is kept of each request: how its view differs from the one before, and its figures."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from dost_plugin.conversation import Json
+from dost_plugin.edits import Edit, Fold, Note, OfferTools, Replace
+
+_EDITS: dict[str, type[Edit]] = {kind.__name__: kind for kind in (Replace, Note, Fold, OfferTools)}
+
+
+@dataclass(frozen=True)
+class Prices:
+    """The cache's prices are multiples of the input price, which is in dollars a token."""
+
+    read: float
+    write: float
+    lifetime: float
+    input: float | None = None
+    output: float | None = None
+    step: int | None = None
+    step_factor: float = 1.0
+
+    def bill(self, tokens: int, cached: int) -> float:
+        """A request's input cost, in fresh tokens."""
+        factor = self.step_factor if self.step and tokens > self.step else 1.0
+        return factor * (self.read * cached + self.write * (tokens - cached))
+
+
+@dataclass(frozen=True)
+class Figures:
+    """DOST's own counts. `raw` is the request as the host made it."""
+
+    tokens: int
+    cached: int
+    raw_tokens: int
+    raw_cached: int
+    system_tokens: int
+    tool_tokens: int
+    raw_tool_tokens: int
+    window: int
+    reserved: int
+    pause: float
+    """Seconds since the request before."""
+    saved: dict[str, int]
+    """By strategy. What is left of `raw_tokens - tokens` is DOST's schemas and handles."""
+    waiting: dict[str, int]
+    """By strategy, what the edits that are held back would save."""
+
+
+@dataclass(frozen=True)
+class Record:
+    key: str
+    """The key of the history's last step. A retry has the same one, and so is counted once."""
+    tip: int
+    """That step's number."""
+    length: int
+    time: float
+    model: str
+    prices: Prices
+    figures: Figures
+    rewrite: str | None
+    """Why content that was already sent changed, if it did."""
+    wait: str | None
+    """Why edits are held back, if any are."""
+    added: tuple[Edit, ...]
+    removed: tuple[str, ...]
+    """Slots. With `added`, they lead from the edits of the record before on this chain to this one's."""
+    head: str
+    """`Head.key`."""
+    situation: str
+    """A hash of the settings and of DOST's tools. Edits made in another situation are made again."""
+    own_tools: tuple[str, ...] | None
+    """Those of DOST's tools that the model could call; None where DOST left the request alone."""
+    thinking_from: int
+    rent: float
+    """What waiting has cost since the last rewrite, in fresh tokens."""
+    sweep: int
+    memory: dict[str, Json] = field(default_factory=dict)
+    inherited: bool = False
+    """It was copied from the session that this one forked from, and is not this one's to count."""
+    usage: "Usage | None" = None
+
+    def apply(self, edits: dict[str, Edit]) -> None:
+        for slot in (*self.removed, *(edit.slot for edit in self.added)):
+            edits.pop(slot, None)
+        edits.update((edit.slot, edit) for edit in self.added)
+
+    def after(self, first_try: "Record") -> "Record":
+        """This record of a retry, as it replaces the first."""
+        again = {*self.removed, *(edit.slot for edit in self.added)}
+        first = first_try.figures
+        cached = min(first.cached, self.figures.cached)
+        return replace(
+            self,
+            added=(*(edit for edit in first_try.added if edit.slot not in again), *self.added),
+            removed=(*first_try.removed, *self.removed),
+            rewrite=self.rewrite or first_try.rewrite,
+            figures=replace(self.figures, cached=cached, raw_cached=first.raw_cached),
+        )
+
+    def to_json(self) -> Json:
+        edits = [{"type": type(edit).__name__, **_fields(edit)} for edit in self.added]
+        nested = {"prices": _fields(self.prices), "figures": _fields(self.figures), "added": edits}
+        return {**_fields(self), **nested, "usage": self.usage and _fields(self.usage)}
+
+    @staticmethod
+    def from_json(row: Json) -> "Record":
+        nested = {
+            "prices": Prices(**row["prices"]),
+            "figures": Figures(**row["figures"]),
+            "added": tuple(map(_edit, row["added"])),
+            "usage": row["usage"] and Usage(**row["usage"]),
+        }
+        return Record(**{**frozen(row), **nested})
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The provider's counts. `input` includes what was read from and written to the cache."""
+
+    input: int
+    cached: int | None
+    """None where the provider does not say."""
+    written: int
+    output: int
+
+
+def edits_after(records: Iterable[Record]) -> dict[str, Edit]:
+    """The edits in force after the records of one chain, oldest first."""
+    edits: dict[str, Edit] = {}
+    for record in records:
+        record.apply(edits)
+    return edits
+
+
+def frozen(row: Json) -> Json:
+    """JSON's lists, as the tuples that they were."""
+    return {name: _tuples(value) for name, value in row.items()}
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _fields(value: Any) -> Json:
+    return {f.name: getattr(value, f.name) for f in fields(value)}
+
+
+def _edit(row: Json) -> Edit:
+    values = frozen(row)
+    return _EDITS[values.pop("type")](**values)

@@ -1,0 +1,20 @@
+"""What calls do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Verb = Literal["read", "write", "edit", "rename", "delete", "commit", "test", "checkout"]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    verb: Verb
+    path: str = ""
+    text: str | None = None
+    """A write's content, a rename's new path or a commit's message. None where the call does not show it."""
+    hunks: tuple[tuple[str, str], ...] = ()
+    """An edit's old and new texts. An edit without any changed the file in an unknown way."""
+    line: int | None = None
+    """Where a read starts, if its output has no line numbers."""
+    everywhere: bool = False
+    """An edit replaces every occurrence."""

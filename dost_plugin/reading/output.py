@@ -1,0 +1,72 @@
+"""What a result says, inside the wrapping that its host gave it."""
+
+import json
+import re
+from functools import lru_cache
+
+from dost_plugin.conversation import Call, without_reminders
+from dost_plugin.reading.calls import command
+
+ERROR_LINE = re.compile(
+    r"\b(?:[Ee]rror|ERROR|FAIL(?:ED)?|[Ff]ailed|[Ff]atal|FATAL|panic|Traceback|Exception)\b|\w(?:Error|Exception)\b|^E {3}"
+)
+ESCAPES = re.compile(
+    r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,2000}(?:\x07|\x1b\\)|[()][0-B]|[=>78M])"
+)
+
+_ENDS = 400
+_UNCHANGED = re.compile(r"\bunchanged\b|(?:not|n't) (?:been )?(?:changed|modified)", re.IGNORECASE)
+_WRAPPERS = (
+    re.compile(r"(?:(?:Command|Chunk ID|Exit code|Wall time|Script \w+)\b.*\n)(?:.*\n){0,60}?Output:\n+"),
+    re.compile(r"<path>.*</path>\n<type>\w+</type>\n<content>\n?"),
+    re.compile(r"<returncode>-?\d+</returncode>\n<output>\n?"),
+    re.compile(r"(?:OBSERVATION:\s*)?Here's the result of running `cat -n` on .*\n|OBSERVATION:\s*|<file>\n"),
+)
+_CLOSERS = re.compile(
+    r"(?:\n+\((?:End of file|Showing lines|File has more).*\))?\n?</(?:content|output|file)>\Z"
+)
+_MACHINE_TEXT = re.compile(
+    r"I ran this command:\n|Output from .*\n|# \d+ SEARCH/REPLACE blocks? failed|UnifiedDiff(?:NoMatch|NotUnique)"
+    r"|# Fix any errors below|## Running: |I committed the changes with git hash|<returncode>|OBSERVATION:"
+    r"|<(?:task-notification|local-command-stdout|subagent_notification)>"
+)
+
+
+def looks_failed(text: str, patterns: tuple[str, ...]) -> bool:
+    return _matches(text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]}\n{text[-_ENDS:]}", patterns)
+
+
+@lru_cache(maxsize=2048)
+def _matches(ends: str, patterns: tuple[str, ...]) -> bool:
+    return any(re.search(pattern, ends) for pattern in patterns)
+
+
+def says_unchanged(call: Call) -> bool:
+    """Some hosts answer a repeated read with a remark in place of the file."""
+    text = call.output
+    if len(text) > 300 or not _UNCHANGED.search(text) or text.strip().count("\n") > 1:
+        return False
+    return command(call) is None or "since" in text or len(text.split()) <= 3
+
+
+def is_machine_text(words: str) -> bool:
+    """Agents without tools get command output as user messages."""
+    return bool(_MACHINE_TEXT.match(words[:_ENDS]))
+
+
+def unwrapped(text: str) -> str:
+    """The output itself, without timings, chunk ids and tags, which differ between equal outputs."""
+    if "<system-reminder>" in text:
+        text = without_reminders(f".{text}")[1:]
+    for wrapper in _WRAPPERS:
+        if match := wrapper.match(text, 0, 4_000):
+            text = text[match.end() :]
+            text = text[:-_ENDS] + _CLOSERS.sub("", text[-_ENDS:].rstrip("\n"))
+            break
+    if text.startswith("{") and '"output"' in text[:_ENDS]:
+        try:
+            inner = json.loads(text).get("output")
+        except (ValueError, RecursionError):
+            return text
+        return inner if isinstance(inner, str) else text
+    return text

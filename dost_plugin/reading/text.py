@@ -1,0 +1,67 @@
+"""Shortening text so that it still reads."""
+
+import re
+
+from dost_plugin.reading.output import ERROR_LINE
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？])|\n")
+_ERRORS_SHARE = 0.3
+_LONG_LINE = 400
+
+
+def one_line(text: str, length: int) -> str:
+    """Cut between words."""
+    line = " ".join(text[: length * 4].split())
+    if len(line) <= length and len(text) <= length * 4:
+        return line
+    cut = line[:length]
+    return (cut.rpartition(" ")[0] if " " in cut[length // 2 :] else cut) + " …"
+
+
+def sentences(text: str, length: int) -> str:
+    """As many whole sentences as fit."""
+    if len(text) <= length:
+        return text
+    ends = [match.start() for match in _SENTENCE_END.finditer(text, 0, length + 1)]
+    return f"{text[: ends[-1]].rstrip()} …" if ends and ends[-1] > length // 4 else one_line(text, length)
+
+
+def clip(text: str, length: int, hint: str = "") -> str:
+    """About `length` characters: the head, the tail and the error lines, with each gap marked in place."""
+    if len(text) <= length:
+        return text
+    lines = text.split("\n")
+    head, tail = _fitting(lines, length * 0.4), _fitting(lines[::-1], length * 0.3)
+    kept = {*range(head), *range(len(lines) - tail, len(lines))}
+    room = length * _ERRORS_SHARE
+    for number in range(head, len(lines) - tail):
+        line = lines[number]
+        if room > 0 and len(line) <= _LONG_LINE and ERROR_LINE.search(line):
+            kept.add(number)
+            room -= len(line) + 30
+    if sum(len(lines[number]) + 1 for number in kept) < length / 3:  # a few huge lines
+        start, end = length * 2 // 3, length // 3
+        return f"{text[:start]}\n[DOST: {len(text) - length:,} characters left out.{hint}]\n{text[len(text) - end :]}"
+    out, previous = [], -1
+    for number in [*sorted(kept), len(lines)]:
+        if gap := number - previous - 1:
+            out.append(f"[DOST: {gap:,} line{'s' * (gap > 1)} left out.{hint}]")
+            hint = ""
+        out += lines[number : number + 1]
+        previous = number
+    return "\n".join(out)
+
+
+def _fitting(lines: list[str], room: float) -> int:
+    for number, line in enumerate(lines):
+        room -= len(line) + 1
+        if room < 0:
+            return number
+    return len(lines)
+
+
+def quoted(text: str, tag: str = "summary") -> str:
+    """Between tags that the text cannot close, so that what follows is never taken for part of it."""
+    while f"</{tag}>" in text:
+        tag += "_"
+    return f"<{tag}>\n{text}\n</{tag}>"

@@ -1,0 +1,1 @@
+"""The built-in strategies. Every `Strategy` class in `rules/` and `judgment/` is found by itself."""

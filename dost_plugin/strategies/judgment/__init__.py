@@ -1,0 +1,1 @@
+"""The judgment tier: strategies that need a model's opinion."""

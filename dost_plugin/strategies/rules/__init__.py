@@ -1,0 +1,1 @@
+"""The rule tier: deterministic, with no model involved."""

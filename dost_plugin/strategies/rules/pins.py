@@ -1,0 +1,30 @@
+"""Keeps the facts that the user has pinned in view."""
+
+from collections.abc import Iterator
+
+from dost_plugin.conversation import fingerprint
+from dost_plugin.edits import Edit, Note, Withdraw
+from dost_plugin.hookspecs import hookimpl
+from dost_plugin.request import Request
+from dost_plugin.settings.schema import StrategySettings
+from dost_plugin.strategy import Stage, Strategy
+
+
+class Pins(Strategy):
+    class Settings(StrategySettings):
+        """Keeps the facts given to `dost pin` in view."""
+
+    name = "pins"
+    stage = Stage.FOLLOW
+
+    @hookimpl
+    def before_request(self, request: Request) -> Iterator[Edit]:
+        wanted = {fingerprint(text): text for text in request.controls.pins}
+        for note in request.view.notes(self.name):
+            if wanted.pop(note.topic, None) is None:
+                yield Withdraw(note, urgent=True, reason="the user removed a pin")
+        # The earliest free place: after a fold that is the first step, which no later fold reaches.
+        step = (request.fresh or request.history[-1:])[0]
+        for topic, text in wanted.items():
+            text = f"[DOST: the user has pinned this] {text}"
+            yield Note(step.index, text, topic=topic, urgent=True, reason="the user pinned it")

@@ -1,0 +1,37 @@
+"""Some time after a call failed, its input goes and its error text stays."""
+
+from collections.abc import Iterator
+
+from pydantic import NonNegativeInt
+
+from dost_plugin.arguments import omit_bulky
+from dost_plugin.edits import Edit
+from dost_plugin.hookspecs import hookimpl
+from dost_plugin.request import Request
+from dost_plugin.settings.schema import StrategySettings
+from dost_plugin.strategy import Strategy
+
+_SHORT = 200  # characters: a path or a command stays, a file's content goes
+
+
+class PurgeErrors(Strategy):
+    class Settings(StrategySettings):
+        """Some time after a call failed, its bulky arguments go. Its error text stays."""
+
+        turns: NonNegativeInt = 4
+        """How many user messages later."""
+        steps: NonNegativeInt | None = None
+        """Or how many steps later, if that comes first."""
+
+    name = "purge_errors"
+
+    @hookimpl
+    def before_request(self, request: Request) -> Iterator[Edit]:
+        settings: PurgeErrors.Settings = request.settings
+        turn, last = request.turn, len(request.history) - 1
+        for step in request.view.steps:
+            by_steps = settings.steps is not None and last - step.index >= settings.steps
+            if by_steps or turn - step.turn >= settings.turns:
+                for call in step.calls:
+                    if len(call.input.text) > _SHORT and request.failed(call):
+                        yield from omit_bulky(request, call, _SHORT, "the call failed a while ago")

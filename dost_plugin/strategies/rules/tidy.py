@@ -1,0 +1,80 @@
+"""Cleans and clips output as it arrives, when that costs no cache miss."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from dost_plugin.conversation import Call, Part, Step
+from dost_plugin.edits import Replace
+from dost_plugin.hookspecs import hookimpl
+from dost_plugin.reading.calls import actions, command
+from dost_plugin.reading.output import ESCAPES, is_machine_text
+from dost_plugin.reading.text import clip
+from dost_plugin.request import Request
+from dost_plugin.settings.schema import StrategySettings
+from dost_plugin.settings.values import Tokens
+from dost_plugin.strategy import Stage, Strategy
+from dost_plugin.toolbox import own_name
+
+_PROGRESS = re.compile(r"\d%\s{0,3}[|\[]|[█━▓░■]{3}|\[[=#]{2,100}>? {0,100}\]|^[⠁-⣿] |\d% \(\d+/\d+\)")
+_PRINTS_SOURCE = re.compile(r"(?:^|[;&(\n] ?)(?:cat|nl|sed|head|tail|git (?:diff|show))\b")
+_NOT_SOURCE = re.compile(r"\.(?:log|out|csv|tsv|jsonl|ndjson)\b")
+
+
+class Tidy(Strategy):
+    class Settings(StrategySettings):
+        """New output loses its terminal escapes and progress bars, and is clipped if it is giant."""
+
+        max_tokens: Tokens = 8_000
+        """A longer result keeps its head, its tail and its error lines. Source text is never clipped."""
+
+    name = "tidy"
+    stage = Stage.ARRIVE
+
+    @hookimpl
+    def before_request(self, request: Request) -> Iterator[Replace]:
+        for step in request.fresh:
+            outputs = [call.result for call in step.calls if call.result and not _is_exact(call)]
+            outputs += [part for part in step.parts if part.kind == "user" and is_machine_text(part.text)]
+            for part in outputs:
+                if not request.view.replacement(part.at):
+                    yield from self._tidy(request, step, part)
+
+    def _tidy(self, request: Request, step: Step, part: Part) -> Iterator[Replace]:
+        text, reason = _clean(part.text), "terminal noise"
+        length = len(part.text) * request.settings.max_tokens // max(part.tokens, 1)
+        if len(text) > 1.1 * length:
+            text, reason = clip(text, length, request.recall_hint(step)), "a giant result"
+        if text != part.text and text.strip():
+            yield Replace(part.at, text, faithful=True, reason=reason)
+
+
+def _is_exact(call: Call) -> bool:
+    """Text that the agent may quote in an edit, or has just asked to have back."""
+    reads = [action.path for action in actions(call) if action.verb == "read"]
+    if reads:
+        return not _NOT_SOURCE.search(reads[0][-10:])
+    script = command(call) or ""
+    return own_name(call.tool) == "recall" or bool(
+        _PRINTS_SOURCE.search(script) and not _NOT_SOURCE.search(script)
+    )
+
+
+def _clean(text: str) -> str:
+    text = ESCAPES.sub("", text)
+    if "\r" not in text and not _PROGRESS.search(text):
+        return text
+    lines = []
+    for line in text.split("\n"):
+        # A carriage return in mid-line is a redraw; at the end it is part of the line ending.
+        body = line.rstrip("\r")
+        lines.append(body.rpartition("\r")[2] + "\r" * (body != line))
+    kept: list[str] = []
+    for shape, run in groupby(lines, key=_progress_shape):
+        kept += list(run)[-1:] if shape is not None else run
+    return "\n".join(kept)
+
+
+def _progress_shape(line: str) -> str | None:
+    """Redraws of one bar have the same words. Rows of a table that has bars do not."""
+    return "".join(re.findall(r"[^\W\d]{3,}", line[:300])) if _PROGRESS.search(line[:300]) else None

@@ -1,0 +1,66 @@
+"""Rolling summaries, written in the background and kept in the store. Handed to strategies."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from dost_plugin.conversation import Step
+from dost_plugin.errors import DostError
+
+
+@dataclass(frozen=True)
+class Summary:
+    last: int
+    """The index of the last step that it covers."""
+    text: str
+    """Empty where the model failed."""
+    time: float = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    """In dollars, where the model's prices are known."""
+    inherited: bool = False
+
+
+class Shelf(Protocol):
+    @property
+    def clock(self) -> Callable[[], float]: ...
+
+    def summaries(self) -> dict[str, Summary]: ...
+
+    def save_summary(self, key: str, summary: Summary) -> None: ...
+
+
+class Summaries:
+    """One session's. At most one is being written at a time."""
+
+    def __init__(self, shelf: Shelf, notify: Callable[[str], None]) -> None:
+        self._shelf = shelf
+        self._notify = notify
+        self._writer: threading.Thread | None = None
+
+    def of(self, history: Sequence[Step]) -> list[Summary]:
+        """Every attempt at this history, oldest first."""
+        stored = self._shelf.summaries().items()
+        mine = (s for key, s in stored if s.last < len(history) and history[s.last].key == key)
+        return sorted(mine, key=lambda summary: summary.last)
+
+    def wait(self) -> None:
+        if self._writer:
+            self._writer.join()
+
+    def start(self, history: Sequence[Step], write: Callable[[float], Summary]) -> None:
+        """Calls `write` with the time, off the request path, and stores what it returns."""
+        if self._writer and self._writer.is_alive():
+            return
+
+        def run() -> None:
+            try:
+                summary = write(self._shelf.clock())
+                self._shelf.save_summary(history[summary.last].key, summary)
+            except DostError as error:
+                self._notify(f"{error} The digest serves without a summary.")
+
+        self._writer = threading.Thread(target=run, name="dost-summary", daemon=True)
+        self._writer.start()

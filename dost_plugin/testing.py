@@ -1,0 +1,144 @@
+"""Test a strategy at hook level, with no host and no model.
+
+chat = Chat(MyStrategy)
+chat.user("Fix the bug").call("read", {"path": "a.py"}, "print(1)")
+assert "print(1)" in chat.send().text
+"""
+
+import json
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from shutil import rmtree
+from typing import Any, Self
+
+from dost_plugin.api import Dost
+from dost_plugin.conversation import Json
+from dost_plugin.engine.plugins import Plugins
+
+__all__ = ["Chat", "Sent"]
+
+
+@dataclass(frozen=True)
+class Sent:
+    """What the model got."""
+
+    body: Json
+    tokens: int
+    rewrite: str | None
+    """Why content that was already sent changed, if it did."""
+
+    @property
+    def messages(self) -> list[Json]:
+        return list(self.body["messages"])
+
+    @property
+    def text(self) -> str:
+        """Every message and every call's arguments."""
+        calls = (call for message in self.messages for call in message.get("tool_calls") or ())
+        texts = (message.get("content") or "" for message in self.messages)
+        return "\n".join([*texts, *(call["function"]["arguments"] for call in calls)])
+
+    @property
+    def results(self) -> list[str]:
+        return [message["content"] for message in self.messages if message["role"] == "tool"]
+
+    @property
+    def tools(self) -> list[str]:
+        return [tool["function"]["name"] for tool in self.body.get("tools") or ()]
+
+
+class Chat:
+    """A conversation that runs through the real engine, with its own store and clock.
+
+    Given strategies, it runs only those and lands their edits at once. Given none, it runs the preset.
+    A strategy that raises fails the test.
+    """
+
+    def __init__(
+        self,
+        *strategies: object,
+        settings: Mapping[str, Any] | None = None,
+        model: str = "claude-sonnet-4-5",
+        window: int | None = None,
+        tools: Sequence[Json] = (),
+    ) -> None:
+        self.messages: list[Json] = [{"role": "system", "content": "You are a coding agent."}]
+        self.notices: list[str] = []
+        """What DOST has told the user."""
+        self.now = 1_800_000_000.0
+        """The clock. Add to it to let the cache expire."""
+        self.session = "test"
+        self._model, self._window, self._tools = model, window, list(tools)
+        self._strategies = strategies
+        self._settings = _only(strategies, settings or {}) if strategies else settings or {}
+        self._home = tempfile.mkdtemp(prefix="dost-test-")
+        weakref.finalize(self, rmtree, self._home, ignore_errors=True)
+        self._calls = 0
+        self.restart()
+
+    def restart(self) -> Self:
+        """A new process on the same store."""
+        self.dost = Dost(self._settings, clock=lambda: self.now, home=self._home, notify=self.notices.append)
+        for strategy in self._strategies:
+            if not self.dost.engine.plugins.name_of(strategy):
+                self.dost.register(strategy)
+        return self
+
+    def user(self, text: str) -> Self:
+        self.messages.append({"role": "user", "content": text})
+        return self
+
+    def say(self, text: str) -> Self:
+        """The model answers, which ends the turn."""
+        self.messages.append({"role": "assistant", "content": text})
+        return self
+
+    def call(
+        self, tool: str, arguments: Mapping[str, Any], result: str | None = None, *, failed: bool = False
+    ) -> Self:
+        """The model calls a tool. Without a `result`, it is one of DOST's own and DOST answers."""
+        if result is None:
+            result = self.dost.call_tool(tool, arguments, self.session)
+        self._calls += 1
+        call_id = f"call_{self._calls}"
+        call = {
+            "id": call_id,
+            "type": "function",
+            "function": {"name": tool, "arguments": json.dumps(arguments)},
+        }
+        self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        self.messages.append({"role": "tool", "tool_call_id": call_id, "content": result})
+        if failed:
+            self.dost.after_tool_result(call_id, failed=True, session=self.session)
+        return self
+
+    def send(self, **keywords: Any) -> Sent:
+        """Makes a request of the conversation so far. Keywords go to `Dost.before_request`."""
+        self.now += 5
+        body = {
+            "model": self._model,
+            "messages": self.messages,
+            **({"tools": self._tools} if self._tools else {}),
+        }
+        view = self.dost.before_request(body, session=self.session, **{"window": self._window, **keywords})
+        faults = [
+            notice
+            for notice in self.notices
+            if " failed, and was skipped" in notice or "let it through" in notice
+        ]
+        assert not faults, faults[0]
+        record = self.dost.engine.last_record(self.session)
+        return Sent(view, record.figures.tokens if record else 0, record.rewrite if record else None)
+
+
+def _only(strategies: Sequence[object], settings: Mapping[str, Any]) -> Json:
+    """Settings with every other strategy switched off."""
+    plugins = Plugins()
+    wanted = set(map(plugins.name_of, strategies))
+    only: Json = {"planner": {"timing": "immediate"}, **settings}
+    for name, (tier, _) in plugins.sections().items():
+        if name not in wanted:
+            only[tier] = {name: False, **only.get(tier, {})}
+    return only

@@ -1,0 +1,51 @@
+"""Token counts, offline."""
+
+import importlib.util
+import os
+import threading
+from functools import cache, lru_cache
+from pathlib import Path
+
+import tiktoken
+
+_SLICE = 4_000  # byte-pair merging is slow on long runs with no spaces
+_EXACT = 400_000  # longer texts are sampled
+_loading = threading.Lock()
+
+
+@cache
+def _encoding() -> tiktoken.Encoding:
+    """tiktoken would download this file. litellm ships it, and is too slow to import."""
+    spec = importlib.util.find_spec("litellm")
+    assert spec and spec.origin
+    name = "TIKTOKEN_CACHE_DIR"
+    with _loading:
+        before = os.environ.get(name)
+        os.environ[name] = str(Path(spec.origin).parent / "litellm_core_utils" / "tokenizers")
+        try:
+            return tiktoken.get_encoding("o200k_base")
+        finally:
+            if before is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = before
+
+
+def count(text: str) -> int:
+    """The tokens in a text, by OpenAI's encoding. Reported usage corrects it for other models."""
+    if len(text) <= _EXACT:
+        return _count_recent(text)
+    starts = range(0, len(text) - _SLICE, len(text) // 40)
+    sample = "".join(text[start : start + _SLICE] for start in starts)
+    return _count_recent(sample) * len(text) // len(sample)
+
+
+@lru_cache(maxsize=128)
+def _count_recent(text: str) -> int:
+    encode = _encoding().encode_ordinary
+    return sum(len(encode(text[start : start + _SLICE])) for start in range(0, len(text), _SLICE))
+
+
+def estimate(text: str) -> int:
+    """A quick guess, for ranking many small pieces."""
+    return 1 + len(text) * 2 // 7

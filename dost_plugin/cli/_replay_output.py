@@ -77,9 +77,7 @@ def _turns(turns: list[Turn]) -> None:
     table(["Turn", "What happened", "Without", "With DOST", "Bill", "Strategy"], rows, text_columns=(1, 5))
     say("Tokens are those of each turn's last request.")
     if any(turn.conversation for turn in turns):
-        say(
-            "#2 and up are other conversations: subagents, or a fresh start after the host compacted or cleared."
-        )
+        say("#2 and up are subagents, or fresh starts after the host compacted or cleared the history.")
 
 
 def _happened(turn: Turn, room: int) -> str:

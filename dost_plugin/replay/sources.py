@@ -38,7 +38,9 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
 def _walk(root: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(set(folders) - _NEVER_ENTERED)
-        files = (Path(folder, name) for name in sorted(names))
-        yield from (
-            f for f in files if f.is_file() and (f.name.endswith(_ENDINGS) or f.match("opencode*.db"))
-        )
+        yield from filter(_may_hold_sessions, (Path(folder, name) for name in sorted(names)))
+
+
+def _may_hold_sessions(file: Path) -> bool:
+    fits = file.name.endswith(_ENDINGS) or file.match("opencode*.db")
+    return fits and not file.match("agent-*.meta.json") and file.is_file()

@@ -21,6 +21,7 @@ SHORT = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "he
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
 
 
 def run(*arguments):

@@ -325,7 +325,7 @@ def test_messages_as_an_array_as_lines_and_in_a_body(tmp_path, api, messages):
     ("name", "data", "cause"),
     [
         ("a.json", b"", "not a Claude Code"),
-        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\xff", "not a Claude Code"),
+        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\xff", "neither JSON"),
         ("a.json", json.dumps([ASK]).encode(), "no reply"),
         ("a.json", json.dumps([ASK, ANSWER], indent=1).encode()[:-9], "cut off"),
         ("a.json", json.dumps([ASK, ANSWER]).encode()[:-9], "cut off"),

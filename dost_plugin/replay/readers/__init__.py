@@ -1,6 +1,7 @@
 """Recognises a file by its content and hands it to the reader for its host."""
 
 import gzip
+import io
 import json
 import re
 import sys
@@ -30,11 +31,14 @@ class NoSessionError(DostError):
 
 def read(path: Path) -> Iterator[Transcript]:
     """The sessions in a file. Raises `DostError` where there is none."""
-    found = False
+    found, malformed = False, 0
     for transcript in _transcripts(path):
+        malformed += transcript.skipped["malformed record"]
         if transcript.requests:
             found = True
             yield transcript
+    if malformed and not found:
+        raise DostError(f"no request is left after skipping its malformed records ({malformed:,})")
     if not found:
         raise NoSessionError("it holds no reply from a model, so there is no request to replay")
 
@@ -50,6 +54,8 @@ def _transcripts(path: Path) -> Iterator[Transcript]:
     skipped: Counter[str] = Counter()
     records = _records(text, skipped)
     reader = next((reader for reader in _READERS if any(map(reader.recognises, records))), None)
+    if reader is None and skipped["line that is not JSON"]:
+        raise NoSessionError("it is neither JSON, JSON Lines nor an aider chat history")
     if reader is None:
         raise NoSessionError(
             "it is not a Claude Code, Codex, OpenCode or aider transcript, a file of captured requests"
@@ -76,7 +82,7 @@ def _text(path: Path) -> str:
     if too_large or len(data) > MAX_BYTES:
         raise DostError(f"it is larger than the limit of {MAX_BYTES >> 20} MB")
     # A file that is still being written can end in the middle of a character.
-    return data.decode(json.detect_encoding(data), errors="replace")
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
 
 
 def _records(text: str, skipped: Counter[str]) -> list[Json]:

@@ -27,7 +27,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str) -> Iterator[Transcript]:
-    _, *pieces = _START.split(text.replace("\r\n", "\n"))
+    _, *pieces = _START.split(text)
     for started, lines in zip(pieces[::2], pieces[1::2], strict=True):
         chat = _Chat(started)
         hear = {"user": chat.user, "command": chat.command, "aider": chat.output, "model": chat.reply}
@@ -55,7 +55,7 @@ def _attributed(text: str) -> Iterator[tuple[str, str]]:
         elif not in_output:  # of a command's output, only the first line is quoted
             speaker = "model"
         in_output = speaker == "aider" and not ended
-        yield speaker, line if speaker == "model" else line.rstrip()
+        yield speaker, line.rstrip()
 
 
 class _Chat:

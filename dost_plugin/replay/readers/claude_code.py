@@ -105,6 +105,9 @@ class _Tree:
             return self._user(record, record["message"]["content"], link, agent)
         if attachment.get("type") == "queued_command":
             return self._user(record, attachment["prompt"], link, agent)
+        if rendered := record.get("rendered"):  # a reminder, as it was sent
+            blocks = [block for message in rendered for block in _blocks(message["content"])]
+            return self._user(record, blocks, link, agent)
         if record.get("subtype") == "compact_boundary":
             self.transcript.side_requests += 1
             self._preserved = (record.get("compactMetadata") or {}).get("preservedSegment") or {}

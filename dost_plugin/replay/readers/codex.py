@@ -90,6 +90,8 @@ class _Log:
                 self._replace(self._history[: turns[-event["num_turns"] :][0]])
         elif event.get("exit_code") or event.get("success") is False:
             self.transcript.failed_calls.add(event["call_id"])
+        elif event["type"] == "item_completed" and event["item"].get("exit_code"):
+            self.transcript.failed_calls.add(event["item"]["id"])
         else:
             self.transcript.skipped["display event"] += 1
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import hashlib
 import threading
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dost_plugin.retrieval import files
+from dost_plugin.retrieval.background import native
 
 if TYPE_CHECKING:
     from dost_plugin.retrieval.models import Encoder
@@ -23,10 +23,6 @@ RETRY_AFTER = 86400
 
 _loads: dict[str, _Load] = {}
 _loads_lock = threading.Lock()
-# Python aborts if it exits while a thread is inside native code. So exit waits for a model that is being
-# opened, which is brief, but never for a download.
-_opening = threading.Lock()
-atexit.register(_opening.acquire, timeout=10)
 
 
 class Encoders:
@@ -34,6 +30,8 @@ class Encoders:
 
     def __init__(self, home: Path, notify: Callable[[str], None]) -> None:
         self.home = home
+        self.patient = False
+        """A caller who has waited for a model wants it used, so the tools' vectors are waited for too."""
         self._notify = notify
         self._loads: dict[str, _Load] = {}
         self._told: set[str] = set()
@@ -52,6 +50,7 @@ class Encoders:
         """Blocks until the model is ready or has failed."""
         if not name:
             return None
+        self.patient = True
         load = self._load(name)
         load.join()
         return load.encoder
@@ -82,13 +81,13 @@ class _Load(threading.Thread):
 
     def run(self) -> None:
         try:
-            with _opening:
+            with native():
                 found = files.on_disk(self._model)
             if not found and self._failed_lately():
                 self.problem = self._failure.read_text(encoding="utf-8")  # the user was told then
                 return
             found = found or self._download()
-            with _opening:
+            with native():
                 self.encoder = _open(found)
         except Exception as error:  # the libraries raise many kinds, and each means keywords alone
             self.problem = self.problem or self._explain(error)

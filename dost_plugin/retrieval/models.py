@@ -72,7 +72,7 @@ class StaticEncoder(Encoder):
         self._model = StaticModel.from_pretrained(weights.parent)
 
     def _embed(self, texts: list[str]) -> Vectors:
-        return np.asarray(self._model.encode(texts, use_multiprocessing=False), np.float32)
+        return np.asarray(self._model.encode(texts), np.float32)
 
 
 def unit(vectors: Vectors) -> Vectors:

@@ -1,0 +1,81 @@
+"""The share of the needed tools that a first request offers, with the `dost` preset."""
+
+import itertools
+import json
+import random
+import tempfile
+from pathlib import Path
+from statistics import mean
+
+from dost_plugin import Dost
+from dost_plugin.retrieval.encoders import RECALL_ENCODER, TOOL_ENCODER, Encoders
+from dost_plugin.strategies.rules.tool_selection import ToolSelectionSettings
+from tests.support.encoders import minilm, static_model
+from tests.support.shared import SHARED
+
+SETS = ("metatool-single", "bfcl-live", "livemcp")
+_sessions = itertools.count()
+
+
+def load(name):
+    return json.loads((SHARED / "toolsets" / f"{name}.json").read_bytes())
+
+
+def ranker(encoder, home):
+    rules, judgment = {"tool_selection": {"encoder": encoder or "off"}}, {"recall": {"encoder": "off"}}
+    dost = Dost({"preset": "dost", "rules": rules, "judgment": judgment}, home=home)
+    dost.warm_up()
+    return dost
+
+
+def recalls(dost, tools, queries):
+    """One share for each query. It checks the limit of five tools on the way."""
+    settings = ToolSelectionSettings()
+    optional = {name for tool in tools if not settings.pins(name := tool["function"]["name"])}
+    shares = []
+    for query in queries:
+        body = {"model": "gpt-4o", "tools": tools, "messages": [{"role": "user", "content": query["text"]}]}
+        view = dost.before_request(body, session=str(next(_sessions)))
+        offered = {tool["function"]["name"] for tool in view["tools"]}
+        assert len(offered & optional) <= 5, query["text"]
+        needs = [{need, *query.get("also_ok", {}).get(need, ())} for need in query["needs"]]
+        shares.append(mean(bool(offered & need) for need in needs))
+    return shares
+
+
+def joined(queries, count=200):
+    """Requests for two or three things at once, made of queries that were not used in tuning."""
+    chance, short = random.Random(0), [query for query in queries[1::2] if len(query["text"]) < 200]
+    groups = (chance.sample(short, 2 + number % 2) for number in range(count))
+    return [
+        {"text": " ".join(q["text"] for q in group), "needs": [need for q in group for need in q["needs"]]}
+        for group in groups
+    ]
+
+
+def main():
+    if not SHARED.is_dir():
+        print("Tool recall: skipped, because the labelled sets are not beside this checkout.")
+        return
+    sets = [load(name) for name in SETS]
+    print(f"| Ranking | {' | '.join(SETS)} | Mean | Mean, held-out half | Several needs |")
+    print("|---|---:|---:|---:|---:|---:|---:|")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        rankings = {TOOL_ENCODER: minilm(), "Static vectors made from MiniLM": static_model()}
+        if Encoders(Path(home), lambda text: None).wait(RECALL_ENCODER):
+            rankings[RECALL_ENCODER] = RECALL_ENCODER
+        for label, encoder in {**rankings, "BM25 alone": None}.items():
+            dost = ranker(encoder, home)
+            shares = [recalls(dost, each["tools"], each["queries"]) for each in sets]
+            several = [recalls(dost, each["tools"], joined(each["queries"])) for each in sets[:2]]
+            figures = [
+                *map(mean, shares),
+                mean(map(mean, shares)),
+                mean(mean(each[1::2]) for each in shares),
+                mean(map(mean, several)),
+            ]
+            print(f"| {label} | {' | '.join(f'{100 * figure:.1f}' for figure in figures)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,6 @@
 """The commands that report on a session: `context`, `stats` and `recall`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -152,6 +153,28 @@ def stats(project: bool, everything: bool, session: str | None, as_json: bool) -
         say("\nThe provider reported no usage.")
 
 
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("query", nargs=-1, required=True)
+@click.option("--page", type=click.IntRange(min=1), default=1, help="Go on to this page.")
+@session_option
+@json_option
+def recall(query: tuple[str, ...], page: int, session: str | None, as_json: bool) -> None:
+    """Search what left the view, and the rest of the history.
+
+    A handle as the QUERY, such as m12 or m12-m15, prints those steps word for word.
+    """
+    from dost_plugin.live.recall import recall
+
+    sessions, words = stored_sessions(), " ".join(query).strip()
+    live = sessions.choose(session)
+    kind = "handle" if re.fullmatch(r"\[?m\d+(-m?\d+)?\]?", words, re.IGNORECASE) else "query"
+    text = recall(sessions.settings, live, {kind: words, "page": page})
+    if as_json:
+        print_json({"session": live.name, kind: words, "page": page, "text": text})
+    else:
+        say(text)
+
+
 def _estimates(title: str, rows: Mapping[str, "Estimate"]) -> None:
     table(
         (title, "Requests", "Tokens without", "With DOST", "Bill saved", "Money saved"),
@@ -179,4 +202,4 @@ def _dollars(amount: float, within: "Estimate") -> str:
     return f"{'-' if amount < 0 else ''}${abs(amount):,.{2 if abs(amount) >= 0.1 else 3}f}"
 
 
-COMMANDS = [context, stats]
+COMMANDS = [context, stats, recall]

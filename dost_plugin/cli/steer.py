@@ -52,7 +52,7 @@ def on(session: str | None) -> None:
 @session_option
 def sweep(session: str | None) -> None:
     """Apply all waiting edits on the next request."""
-    live = _running(session)
+    live = _running(chosen(session))
     _set(live, sweep=max(live.journal.controls().sweep, live.latest.sweep) + 1)
     waiting = sum(live.latest.figures.waiting.values())
     now = f"about {waiting:,} tokens so far" if waiting else "none so far"
@@ -64,7 +64,9 @@ def sweep(session: str | None) -> None:
 @session_option
 def compress(focus: tuple[str, ...], session: str | None) -> None:
     """Ask the model to compress now. FOCUS says what to summarise."""
-    live = _running(session)
+    sessions = stored_sessions()
+    live = _running(sessions.choose(session))
+    sessions.require("judgment", "nudge")
     if live.latest.own_tools is not None and "compress" not in live.latest.own_tools:
         raise DostError(
             f"The model of session {live.name} has no `compress` tool: the settings switch it off, or the "
@@ -115,7 +117,8 @@ def restore(handles: tuple[str, ...], undo: bool, session: str | None) -> None:
 @json_option
 def pin(text: tuple[str, ...], listing: bool, remove: str | None, session: str | None, as_json: bool) -> None:
     """Keep a fact in view through every fold."""
-    live, fact = chosen(session), _text(text)
+    sessions, fact = stored_sessions(), _text(text)
+    live = sessions.choose(session)
     if fact and (listing or remove):
         raise click.UsageError("TEXT adds a pin, so it cannot go with --list or --remove.")
     pins = before = live.journal.controls().pins
@@ -125,6 +128,7 @@ def pin(text: tuple[str, ...], listing: bool, remove: str | None, session: str |
             raise DostError(f"Session {live.name} has no pin {remove!r}. `dost pin` lists them.")
         pins = tuple(one for one in pins if one != gone)
     elif fact and fact not in pins:
+        sessions.require("rules", "pins")
         if len(pins) >= MAX_PINS:
             raise DostError(f"The limit is {MAX_PINS} pins; `dost pin --remove NUMBER` makes room.")
         pins = (*pins, fact)
@@ -166,8 +170,7 @@ def _set(live: "Session", **changes: Any) -> None:
     live.journal.set_controls(replace(live.journal.controls(), **changes))
 
 
-def _running(session: str | None) -> "Session":
-    live = chosen(session)
+def _running(live: "Session") -> "Session":
     if live.journal.controls().off:
         raise DostError(f"DOST is off for session {live.name}. Run `dost on` first.")
     return live

@@ -31,11 +31,11 @@ class Sessions:
 
     def __init__(self, notify: Callable[[str], None]) -> None:
         self.folder = Path.cwd().resolve()
-        self.source = SettingsSource(
+        source = SettingsSource(
             None, project=self.folder, home=paths.home(), strategies=Plugins(notify).sections, notify=notify
         )
         try:
-            self.settings = self.source.load().settings("")
+            self.settings = source.load().settings("")
         except SettingsError as error:  # `dost off` is most needed when something is wrong
             notify(f"{error}\nUsing the default store.")
             self.settings = Settings()
@@ -69,6 +69,12 @@ class Sessions:
         if not matches:
             raise DostError(f"DOST has seen no request in a session {name!r}. `dost stats --all` lists them.")
         return matches[0]
+
+    def require(self, tier: str, strategy: str) -> None:
+        """A command that a strategy carries out must not seem to work without it."""
+        settings = getattr(self.settings, tier).get(strategy)
+        if settings and not settings.enabled:
+            raise DostError(f"The settings switch off {tier}.{strategy}, which this command needs.")
 
     def _open(self, name: str) -> Session | None:
         journal = Journal(self.store, name, time.time)

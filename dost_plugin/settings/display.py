@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, get_args
+from functools import partial
+from typing import Any
 
 import yaml
 from pydantic_core import to_jsonable_python
@@ -64,20 +65,16 @@ def humane(setting: Setting, value: Any) -> Any:
     """`30d` for 2592000, where the setting's type reads it back."""
     if isinstance(value, bool) or not isinstance(value, int | float) or not value:
         return value
-    if is_a(setting, Share) and value <= 1:
+    if setting.is_a(Share) and value <= 1:
         return f"{value * 100:g}%"
-    units = SECONDS if is_a(setting, Duration) else MULTIPLES if is_a(setting, Tokens) else {}
+    units = SECONDS if setting.is_a(Duration) else MULTIPLES if setting.is_a(Tokens) else {}
     whole = [f"{int(value // size)}{unit}" for unit, size in units.items() if value % size == 0]
     return whole[-1].replace("m", "M" if units is MULTIPLES else "m") if whole else value
 
 
-def is_a(setting: Setting, kind: Any) -> bool:
-    """Whether the setting has one of the types in `values.py`, known by its validator."""
-    return setting.has(get_args(kind)[-1])
-
-
 def as_yaml(value: Any) -> str:
-    """One line. Control characters, and all else beyond ASCII, come out escaped."""
+    """On one line."""
+    dump = partial(yaml.safe_dump, width=math.inf, allow_unicode=True, sort_keys=False)
     if isinstance(value, str) and "\n" in value:
-        return yaml.safe_dump(value, default_style='"', width=math.inf).strip()
-    return yaml.safe_dump([value], default_flow_style=True, width=math.inf, sort_keys=False).strip()[1:-1]
+        return dump(value, default_style='"').strip()
+    return dump([value], default_flow_style=True).strip()[1:-1]

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from dost_plugin.settings.schema import Settings, StrategySettings
-from dost_plugin.settings.values import NEEDS_TRUST
+from dost_plugin.settings.values import NEEDS_TRUST, Pattern
 
 Strategies = Mapping[str, tuple[str, type[StrategySettings]]]
 """Each strategy's tier and settings class, by name."""
@@ -30,6 +30,20 @@ class Setting:
         """Whether one of these types, markers or literals occurs anywhere in the annotation."""
         found = [*self.info.metadata, *_parts(self.info.annotation, set())]
         return any(type(one) is type(part) and one == part for one in found for part in parts)
+
+    def is_a(self, kind: Any) -> bool:
+        """Whether it has one of the types in `values.py`, known by its validator."""
+        return self.has(get_args(kind)[-1])
+
+    def is_path(self, value: Any) -> bool:
+        """A model or a program may be given by name, or by a path that starts with a dot."""
+        if (
+            self.needs_trust
+            and not self.is_a(Pattern)
+            and str(value).startswith(("./", "../", ".\\", "..\\"))
+        ):
+            return True
+        return self.has(Path) and value is not None
 
     @property
     def needs_trust(self) -> bool:

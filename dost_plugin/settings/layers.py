@@ -80,7 +80,7 @@ class Layers:
         return tuple(
             index
             for index, (glob, _) in enumerate(self.sections)
-            if any(fnmatchcase(name, glob.lower()) for name in names)
+            if glob.lower() in names or any(fnmatchcase(name, glob.lower()) for name in names)
         )
 
     def _add(self, document: Document) -> None:
@@ -129,7 +129,7 @@ class Layers:
         if entry.value is None and not setting.optional:
             return {}
         value, document = setting.read(entry.value), entry.document
-        if setting.has(Path) and value is not None:
+        if setting.is_path(value):
             named = value if isinstance(value, list | tuple) else [value]
             if all(isinstance(one, str | Path) for one in named):
                 try:

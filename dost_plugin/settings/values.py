@@ -55,6 +55,12 @@ def _share(value: object) -> object:
     raise ValueError("write a share from 0% to 100%, such as 80% or 0.8")
 
 
+def _long_enough(seconds: float) -> float:
+    if seconds < SECONDS["h"]:  # whoever writes `30` means days, and must not lose their sessions over it
+        raise ValueError("write at least an hour, with its unit, such as 12h or 30d")
+    return seconds
+
+
 def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
@@ -68,6 +74,7 @@ Duration = Annotated[
     float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_seconds, json_schema_input_type=float | str)
 ]
 """In seconds."""
+Retention = Annotated[Duration, AfterValidator(_long_enough)]
 Share = Annotated[float, BeforeValidator(_share, json_schema_input_type=float | str)]
 # Python cannot interrupt a match, and no check of a pattern's text rules out a runaway one.
-Pattern = Annotated[str, AfterValidator(_compiles), NEEDS_TRUST]
+Pattern = Annotated[str, NEEDS_TRUST, AfterValidator(_compiles)]

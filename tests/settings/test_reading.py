@@ -79,6 +79,7 @@ def test_a_wrong_value_gets_file_line_key_and_advice(project, line, advice):
         ("rules:\n  webhook: off", "FILE:2: rules.webhook", "did you mean judgment.webhook?"),
         ("preset: dpc", "FILE:1: preset", "did you mean dcp?"),
         ("rules:\n  trimming: maybe", "FILE:2: rules.trimming", "boolean"),
+        ("keep_sessions: 30", "FILE:1: keep_sessions", "30d"),
         ("protect: [a]", "FILE:1: protect", "tools"),
         ("models:\n  gpt-*:\n    manual: 7", "FILE:3: models.gpt-*.manual", "boolean"),
         ("models: [gpt]", "FILE:1: models", "glob"),

@@ -125,3 +125,13 @@ def test_the_off_switches(project, monkeypatch):
     assert source.current("large") is not None
     monkeypatch.setenv("DOST_DISABLED", "1")
     assert source.current("large") is None
+
+
+def test_a_name_that_may_be_a_folder_resolves_against_its_file_only_when_it_starts_with_a_dot(project):
+    for written, meant in [("./models/a", str(project.folder / "models" / "a")), ("maker/a", "maker/a")]:
+        project.write(f"judgment: {{webhook: {{endpoint: {written}}}}}").trust()
+        assert project.settings().judgment["webhook"].endpoint == meant
+
+
+def test_a_model_name_with_brackets_matches_itself(project):
+    assert project.write("models: {'opus[1m]': {manual: on}}").settings("opus[1m]").manual

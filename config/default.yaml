@@ -1,0 +1,226 @@
+# yaml-language-server: $schema=schema.json
+# Every setting at its default; written by `dost config generate`, and not read by DOST.
+# Copy only the lines that you change into your own file: a copied value overrides the preset.
+
+# With `false`, or `DOST_DISABLED=1`, requests pass through and nothing is stored.
+enabled: true
+# The starting point for all other settings. One of `balanced`, `dcp`, `dost`.
+preset: balanced
+# Act only when told, through `dost sweep` or `dost compress`.
+manual: false
+# Show a short toast in OpenCode at each rewrite.
+toasts: true
+# A `redis://` URL shares state between machines. Unset, it is SQLite under `$DOST_HOME`. Needs
+# trust.
+store: null
+# How long an unused session stays in the store. Needs trust.
+keep_sessions: 30d
+# A folder whose files replace those of the same name in DOST's `config/prompts/`. Needs trust.
+prompts: null
+
+# What no strategy may change. Names and globs match in any letter case.
+protect:
+  # Globs of tools whose calls and results stay in view.
+  tools: []
+  # Globs of files, such as `**/docs/plan.md`; calls that name one stay in view.
+  files: []
+  # Globs of tools whose latest call stays in view: the current to-do list and plan.
+  latest: [todowrite, todoread, write_todos, update_plan, exitplanmode, plan_*]
+  # Globs of tools and files that load a skill or a plan; the latest load of each stays in view.
+  skills: [skill, use_skill, '**/SKILL.md', '**/plans/*.md']
+
+# How to tell that a call failed, where neither the wire nor the host says so.
+failures:
+  # Regular expressions, searched in the first and last 400 characters of a result. Needs trust.
+  patterns:
+    - '\A\s*(?:<tool_use_error>|(?:OBSERVATION:\s*)?(?i:error|fatal)\b ?[:\[])'
+    - '\A(?:File not found|Could not find oldString|Script failed|apply_patch verification failed)'
+    - '(?m)^\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) code:? -?[1-9]'
+    - '(?<!\\)"(?:exit_code|returncode)": ?-?[1-9]|\A<returncode>-?[1-9]'
+
+# When edits to content that was already sent take effect.
+planner:
+  # `cheapest` holds edits back until a rewrite pays; `immediate` lands them on every request.
+  timing: cheapest
+  # Rewrite once waiting has cost this many times what the rewrite would.
+  patience: 1.7
+
+# The text that stands in for folded steps.
+digest:
+  # Trades cost against detail: higher keeps more old excerpts and names in view, and 0 keeps none.
+  detail: 1.0
+  # Its budget. It never takes more than two fifths of the room in the window.
+  max_tokens: 24k
+  # Where the user's words, the summaries and the ledger go. Tool output never goes in the system
+  # message. One of `conversation`, `system`.
+  place: conversation
+
+# Overrides for what DOST knows of a model. Unset figures come from litellm's table.
+model:
+  # The context window. A window that the host reports wins.
+  window: null
+  # The price of a cached token, as a share of a fresh one; 1 says that there is no cache.
+  cache_read: null
+  # The price of writing a token to the cache, as a multiple of a fresh one.
+  cache_write: null
+  # How long an unused cache lives, such as `5m`.
+  cache_lifetime: null
+  # The request size above which every token costs more.
+  price_step: null
+  # US dollars for a million fresh input tokens.
+  input_price: null
+
+# The deterministic strategies, by name.
+rules:
+
+  # Cuts a view that would overflow the window, even at the cost of protected content.
+  backstop:
+    enabled: true
+
+  # Of calls with the same tool and arguments, only the latest result stays.
+  deduplication:
+    enabled: true
+
+  # Old steps are replaced, whole, by a digest. The `digest` settings say what that holds.
+  fold:
+    enabled: true
+    # Up to this many of the latest steps stay as they are.
+    raw_steps: 6
+    # Fewer stay, down to three, when they are larger than this together.
+    raw_tokens: 8k
+    # Above 0, the tool traffic of every finished turn is folded, and the text of this many stays.
+    raw_turns: 0
+    # The least that is worth folding.
+    min_tokens: 4k
+
+  # Keeps the facts given to `dost pin` in view.
+  pins:
+    enabled: true
+
+  # Some time after a call failed, its bulky arguments go. Its error text stays.
+  purge_errors:
+    enabled: true
+    # How many user messages later.
+    turns: 4
+    # Or how many steps later, if that comes first.
+    steps: null
+
+  # A result that says "unchanged" gets the text back if that has left the view.
+  repeats:
+    enabled: true
+    # A new result that repeats one still in view becomes a pointer to it.
+    pointers: true
+
+  # When a new message or step makes folded text relevant again, a little of it comes back.
+  resurface:
+    enabled: true
+    # The most that comes back at once.
+    max_tokens: 3k
+
+  # New output loses its terminal escapes and progress bars, and is clipped if it is giant.
+  tidy:
+    enabled: true
+    # A longer result keeps its head, its tail and its error lines. Source text is never clipped.
+    max_tokens: 8k
+
+  # Sends only the tools that the turn needs. The model finds the others with `search_tools`.
+  tool_selection:
+    enabled: true
+    # A hub id or a folder. `minishlab/potion-base-8M` is lighter; `off` ranks by keywords alone.
+    # Needs trust.
+    encoder: Xenova/all-MiniLM-L6-v2
+    # The most tools that are chosen for a turn, besides pinned and recently used ones.
+    max_tools: 5
+    # Globs of tools that are always sent, such as `github_*`.
+    pinned: []
+    # The hosts' own tools, which are pinned too.
+    core_tools:
+      - bash
+      - powershell
+      - shell
+      - shell_command
+      - exec_command
+      - write_stdin
+      - execute_bash
+      - read
+      - write
+      - edit
+      - multiedit
+      - apply_patch
+      - str_replace_editor
+      - glob
+      - grep
+      - view_image
+      - webfetch
+      - websearch
+      - task
+      - agent
+      - skill
+      - todowrite
+      - todoread
+      - update_plan
+      - enterplanmode
+      - exitplanmode
+      - question
+      - askuserquestion
+      - request_user_input
+      - toolsearch
+      - structuredoutput
+      - finish
+      - submit
+      - final_answer
+      - attempt_completion
+    # A tool that was called or found stays for this many more turns.
+    sticky_turns: 3
+    # Hide nothing unless the tools that are not pinned are this large, or crowd the window.
+    min_tokens: 6k
+    # Replace the tools on each turn, whatever that costs in cache misses.
+    each_turn: false
+    # How much `search_tools` may say about the hidden tools.
+    overview_tokens: 400
+    # Hide tools even where the host cannot run `search_tools`.
+    without_search: false
+
+# The strategies that need a model's opinion, by name.
+judgment:
+
+  # The `compress` tool, with which the model replaces finished steps by its own summary.
+  compress:
+    enabled: true
+
+  # Suggests `compress` after a finished turn, green tests, a commit or a closed to-do.
+  nudge:
+    enabled: true
+    # How much finished work must be in view.
+    min_tokens: 4k
+    # From this share of the window, the nudge is firm and needs no such occasion.
+    firm_at: 70%
+
+  # The `recall` tool, with which the model gets back anything from the history.
+  recall:
+    enabled: true
+    # The most that one call returns.
+    page_tokens: 4k
+    # A hub id or folder of the model that finds a passage in other words; `off` uses keywords
+    # alone. Needs trust.
+    encoder: minishlab/potion-base-8M
+
+  # A fast model summarises all but the last two turns, in the background. Off until `model` is set.
+  rolling_summary:
+    enabled: true
+    # A litellm name, such as `groq/llama-3.1-8b-instant` or `ollama_chat/qwen3:4b`. It gets your
+    # history. Needs trust.
+    model: null
+    # The model's URL, if it is not its provider's usual one. Needs trust.
+    api_base: null
+    # How long the history must be, since the last summary, before the model is called.
+    threshold: 30k
+    # The most that one call sends; less if the model's window is known to be smaller.
+    input_tokens: 6k
+    # The most that the summary may take. One that is cut off there is not used.
+    max_tokens: 600
+    # How long to wait for the model.
+    timeout: 1m
+
+# Settings for some models only, by a glob of the model's name. Any setting can stand here.
+models: {}

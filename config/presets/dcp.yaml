@@ -4,6 +4,8 @@ planner:
   timing: immediate
 rules:
   tool_selection: off
+  fold: off
+  resurface: off
   tidy: off
   repeats:
     pointers: false

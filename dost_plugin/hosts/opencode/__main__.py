@@ -1,0 +1,3 @@
+from dost_plugin.hosts.opencode.child import serve
+
+serve()

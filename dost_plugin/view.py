@@ -134,12 +134,12 @@ class View:
     # Changes
 
     def add(self, edit: Edit) -> None:
+        if isinstance(edit, Fold):
+            self.remove([f for f in self.folds if edit.first <= f.first and f.last <= edit.last])
         self.edits.pop(edit.slot, None)
         if isinstance(edit, Withdraw):
             self._forget()
             return
-        if isinstance(edit, Fold):
-            self.remove([f for f in self.folds if edit.first <= f.first and f.last <= edit.last])
         self.edits[edit.slot] = edit
         if isinstance(edit, Replace):  # these come in thousands, so keep what they leave true
             self._replaced[edit.at] = edit

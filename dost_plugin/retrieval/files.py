@@ -46,12 +46,14 @@ def on_disk(name: str) -> ModelFiles | None:
 def download(name: str) -> ModelFiles:
     # File by file: `snapshot_download` uses a thread pool, which Python would wait for at exit.
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 
     def fetch(file: str) -> Path | None:
         try:
             return Path(hf_hub_download(name, file))
         except LocalEntryNotFoundError as error:
+            if isinstance(error.__cause__, HfHubHTTPError) and error.__cause__.response.status_code == 404:
+                return None  # a mirror says no more than this of a file that the model lacks
             raise DostError(f"the hub did not serve it: {error.__cause__ or error}") from error
         except EntryNotFoundError:
             return None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Tokenizer
 
 Vectors = NDArray[np.float32]
 
@@ -19,6 +20,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can carry a lone one; tokeniz
 class Encoder(ABC):
     """Turns texts into vectors whose dot product is their similarity."""
 
+    _tokenizer: Tokenizer
+
     def __init__(self, weights: Path) -> None:
         with weights.open("rb") as file:
             self.key = hashlib.file_digest(file, "sha256").hexdigest()
@@ -27,6 +30,12 @@ class Encoder(ABC):
     def encode(self, texts: Sequence[str]) -> Vectors:
         """One row of unit length for each of one or more texts. Long texts are cut."""
         return unit(self._embed([_SURROGATE.sub(" ", text[:_MAX_CHARACTERS]) for text in texts]))
+
+    def understands(self, text: str) -> bool:
+        """False for made-up words. They break into scraps, whose vector is close to any other jumble."""
+        if not text.isascii():
+            return True
+        return len(text) >= 2.5 * len(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
     @abstractmethod
     def _embed(self, texts: list[str]) -> Vectors: ...
@@ -37,7 +46,6 @@ class OnnxEncoder(Encoder):
 
     def __init__(self, weights: Path, tokenizer: Path) -> None:
         import onnxruntime
-        from tokenizers import Tokenizer
 
         super().__init__(weights)
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
@@ -70,6 +78,7 @@ class StaticEncoder(Encoder):
 
         super().__init__(weights)
         self._model = StaticModel.from_pretrained(weights.parent)
+        self._tokenizer = self._model.tokenizer
 
     def _embed(self, texts: list[str]) -> Vectors:
         return np.asarray(self._model.encode(texts), np.float32)

@@ -45,7 +45,9 @@ def score(texts: Sequence[str], query: str, encoder: Encoder | None) -> Scores:
     if len(words) == 1 and identifiers:
         # Someone who asks for `ERR_4012` is not helped by `ERR_4021`.
         return exact * (1 + keywords)
-    meaning = _similarity(passages, query, encoder, keywords) if encoder else np.zeros_like(keywords)
+    meaning = np.zeros_like(keywords)
+    if encoder and encoder.understands(query):
+        meaning = _similarity(passages, query, encoder, keywords)
     matches = (exact > 0) | (keywords > 0) | (meaning >= SIMILAR)
     scores: Scores = matches * (2 * exact + 0.5 * keywords + meaning.clip(0, 1))
     return scores

@@ -1,6 +1,9 @@
 """Reads the tools out of a file: a catalogue, a captured request, or an MCP `tools/list` reply."""
 
+import gzip
+import io
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -15,6 +18,11 @@ MAX_BYTES = 100_000_000
 def read_tools(file: BinaryIO, label: str) -> list[Schema]:
     """Of a file with one JSON value a line, the last value that has tools counts."""
     data = file.read(MAX_BYTES + 1)
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise DostError(f"{label} cannot be unpacked: {error}") from error
     if len(data) > MAX_BYTES:
         raise DostError(f"{label} is larger than {MAX_BYTES // 10**6} MB.")
     for value in reversed(_values(data, label)):

@@ -77,6 +77,7 @@ def test_a_passage_is_found_in_other_words_and_unrelated_ones_are_not(model, tmp
     assert search(passages, "authentication credentials problem", encoder, 5) == [1]
     assert search(passages, "authentication credentials problem", None, 5) == []
     assert search(passages, "penguins swimming in Antarctica", encoder, 5) == []
+    assert search(["zzxq_fp qzwyx"], "zzyzx qwfp", encoder, 5) == []
     assert list(tmp_path.iterdir()) == []
 
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -25,10 +26,11 @@ def run(tmp_path, data, *arguments, query="city"):
         json.dumps({"tools": TOOLS}).encode("utf-16"),
         json.dumps({"tools": [{"name": f["name"], "input_schema": f["parameters"]} for f in FUNCTIONS]}),
         json.dumps({"body": {"tools": TOOLS}}) + "\n\n" + json.dumps({"body": {}}) + '\n{"cut',
+        gzip.compress(json.dumps(TOOLS).encode()),
         json.dumps(MCP),
         f"event: message\ndata: {json.dumps(MCP)}\n\n",
     ],
-    ids=["catalogue", "utf-16", "anthropic", "captures", "mcp", "mcp-events"],
+    ids=["catalogue", "utf-16", "anthropic", "captures", "gzip", "mcp", "mcp-events"],
 )
 def test_every_kind_of_file_is_ranked_with_its_parameters(tmp_path, data):
     best = json.loads(run(tmp_path, data, "--json").stdout)["ranking"][0]
@@ -63,6 +65,7 @@ def test_a_name_cannot_drive_the_terminal(tmp_path):
         ("", "not valid JSON"),
         ('[{"name": "a"', "not valid JSON"),
         (b"\xff\x00\xfe", "not valid JSON"),
+        (gzip.compress(b"[]")[:12], "cannot be unpacked"),
         ("[1]", "holds no tools"),
     ],
 )

@@ -30,7 +30,7 @@ _CORE_TOOLS = """
     bash powershell shell shell_command exec_command write_stdin execute_bash read write edit multiedit
     apply_patch str_replace_editor glob grep view_image webfetch websearch task agent skill todowrite
     todoread update_plan enterplanmode exitplanmode question askuserquestion request_user_input toolsearch
-    structuredoutput finish submit final_answer attempt_completion
+    exec notebookedit structuredoutput finish submit final_answer attempt_completion
 """
 _CROWDED = 1 / 3  # of the window
 _LIKELY = 0.8  # of the best score; only such a tool is worth a cache miss before the model asks for it

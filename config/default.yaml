@@ -165,6 +165,8 @@ rules:
       - askuserquestion
       - request_user_input
       - toolsearch
+      - exec
+      - notebookedit
       - structuredoutput
       - finish
       - submit

@@ -127,10 +127,26 @@ def _session(session: Session, settings: Settings) -> Iterator[Finding]:
         yield Finding("warning", "requests", "DOST is off for that session.", "Run `dost on`.")
     elif record.own_tools == ():
         yield Finding(
-            "note", "requests", "Its model has none of DOST's tools, so it cannot recall or compress."
+            "note",
+            "requests",
+            "Its model has none of DOST's tools, so it cannot recall or compress.",
+            "Behind `dost serve`, add `dost mcp` to the host's MCP servers; `dost run` does that for you.",
         )
     if guess := profile(record.model, settings.model).guess:
         yield Finding("warning", "models", guess, "Set `model.window` and `model.cache_read` for it.")
+    if model := getattr(settings.judgment.get("rolling_summary"), "model", None):
+        yield _summary_model(model, session)
+
+
+def _summary_model(model: str, session: Session) -> Finding:
+    """Judged by the session's own calls, which had the host's keys. A trial here would cost money."""
+    attempts = sorted(session.journal.summaries().values(), key=lambda summary: summary.time)
+    if not attempts:
+        return Finding("note", "models", f"That session has not yet called the summary model {model}.")
+    if attempts[-1].text:
+        return Finding("ok", "models", f"The summary model {model} answers.")
+    fix = "Check its name, its `api_base`, and its provider's key in the host's environment."
+    return Finding("problem", "models", f"The latest call to the summary model {model} gave no summary.", fix)
 
 
 def _time(session: Session) -> str:

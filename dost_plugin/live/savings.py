@@ -78,18 +78,19 @@ class Savings:
         dollars = self.total.dollars_saved - sum(gain.dollars_saved for gain in gains.values())
         return {**gains, OWN_COSTS: Gain(tokens, dollars)}
 
-    def count(self, journal: Journal) -> None:
+    def count(self, journal: Journal, since: float = 0) -> None:
         records = journal.records()
-        baseline = _Baseline(journal, records)
+        baseline = Baseline(journal, records)
         for record in records:
-            if not record.inherited:
+            if not record.inherited and record.time >= since:
                 self._add(journal, record.time, baseline.estimate(record))
                 self._credit(record, baseline.before(record))
                 if record.usage:
                     self.reported.add(_reported(record.usage))
         price = records[-1].prices.input if records else None
         for summary in journal.summaries().values():
-            if not summary.inherited and (tokens := summary.input_tokens + summary.output_tokens):
+            tokens = summary.input_tokens + summary.output_tokens
+            if tokens and not summary.inherited and summary.time >= since:
                 bill = summary.cost / price if summary.cost is not None and price else tokens
                 spent = Estimate(tokens_with=tokens, bill_with=bill, dollars_saved=-(summary.cost or 0))
                 spent.unpriced = int(summary.cost is None)
@@ -109,7 +110,7 @@ class Savings:
             self._gains[strategy].add(Gain(tokens, bill * (prices.input or 0)))
 
 
-class _Baseline:
+class Baseline:
     """The session as it would have gone without DOST's tools: no schemas, calls or requests for them."""
 
     def __init__(self, journal: Journal, records: list[Record]) -> None:
@@ -138,17 +139,18 @@ class _Baseline:
         step = self._archive.by_number.get(record.tip)
         calls = self._own_calls(step) if step else []
         schemas = self._schemas[record.head]
-        tokens = figures.raw_tokens - schemas - self._own_until.get(record.tip, 0)
+        sent = figures.tokens + figures.reserved  # what an adapter adds is fresh on both sides
+        tokens = figures.raw_tokens + figures.reserved - schemas - self._own_until.get(record.tip, 0)
         cached = figures.raw_cached - schemas - self._own_until.get(before.tip if before else 0, 0)
         if step and calls and len(calls) == len(step.calls) and not step.words:
             tokens = 0  # the model called only DOST, so this request is one more than there would have been
         written = sum(call.input.tokens for call in calls)
         without = prices.bill(tokens, min(max(cached, 0), tokens))
-        spent = prices.bill(figures.tokens, figures.cached) + written * _output_multiple(prices)
+        spent = prices.bill(sent, figures.cached) + written * _output_multiple(prices)
         return Estimate(
             requests=1,
             tokens_without=tokens,
-            tokens_with=figures.tokens + written,
+            tokens_with=sent + written,
             bill_without=without,
             bill_with=spent,
             dollars_saved=(without - spent) * (prices.input or 0),

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import yaml
@@ -73,8 +72,11 @@ def humane(setting: Setting, value: Any) -> Any:
 
 
 def as_yaml(value: Any) -> str:
-    """On one line."""
-    dump = partial(yaml.safe_dump, width=math.inf, allow_unicode=True, sort_keys=False)
-    if isinstance(value, str) and "\n" in value:
-        return dump(value, default_style='"').strip()
-    return dump([value], default_flow_style=True).strip()[1:-1]
+    """On one line, which takes double quotes where a text has several."""
+    for style in (None, '"'):
+        text = yaml.safe_dump(
+            [value], default_flow_style=True, default_style=style, width=math.inf, allow_unicode=True
+        )
+        if text.count("\n") == 1:
+            break
+    return text.strip()[1:-1]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from dost_plugin import paths
+from dost_plugin.summaries import Summary
 from tests.support.live import dost
 
 
@@ -67,6 +68,18 @@ def test_models(host):
     host.body["model"] = "own-model"
     host.send()
     assert "`model.window`" in findings("models")
+
+
+def test_the_summary_model_is_judged_by_its_latest_call(host):
+    Path(".dost.yaml").write_text("judgment: {rolling_summary: {model: ollama/small}}")
+    dost("trust")
+    host.send()
+    assert "not yet called" in findings("models")
+    journal = host.dost.engine.journal("first")
+    journal.save_summary("one", Summary(1, "", time=1))
+    assert "gave no summary" in findings("models", healthy=False)
+    journal.save_summary("two", Summary(2, "Done.", time=2))
+    assert "ollama/small answers" in findings("models")
 
 
 def test_opencode(install_program, monkeypatch):

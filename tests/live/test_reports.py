@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from dost_plugin.live.savings import Savings
 from dost_plugin.summaries import Summary
 from tests.support.live import Host, dost, source
 
@@ -114,6 +115,18 @@ def test_a_summary_counts_as_a_cost(host):
     after = dost("stats", "--json")["estimated"]["total"]
     assert after["dollars_saved"] == pytest.approx(before["dollars_saved"] - 0.25)
     assert after["tokens_saved"] == before["tokens_saved"] - 1000
+
+
+def test_what_an_adapter_adds_is_on_both_sides_and_older_requests_can_be_left_out(host):
+    host.keywords["reserved"] = 5000
+    host.read("a", 5)
+    host.read("b", 5)
+    savings, figures = Savings(), host.dost.engine.last_record("first").figures
+    savings.count(host.dost.engine.journal("first"), since=host.now)
+    assert (savings.total.tokens_without, savings.total.tokens_with) == (
+        figures.raw_tokens + 5000,
+        figures.tokens + 5000,
+    )
 
 
 def test_no_money_is_made_up_for_a_model_without_a_price(host):

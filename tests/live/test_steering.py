@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dost_plugin import paths
-from tests.support.live import Host, dost
+from tests.support.live import Host, dost, source
 
 
 def test_off_sends_the_history_and_on_prunes_again(host):
@@ -92,6 +92,24 @@ def test_a_pin_outlives_a_fold_until_it_is_removed(host):
     assert "1. the port is 8443" in dost("pin")
     assert "no pin '7'" in dost("pin", "--remove", "7", fails=True)
     assert "limit is 2,000" in dost("pin", "x" * 2001, fails=True)
+
+
+def test_a_pin_and_a_restored_step_outlive_automatic_folds(host):
+    host.send()
+    host.read("alpha", 20)
+    dost("pin", "the port is 8443")
+    dost("restore", "m2")
+    for number in range(30):
+        host.now += 3600 * (number % 10 == 9)  # the cache expires, so a fold is free
+        assert host.read(f"file{number}").count("the port is 8443") == 1
+        assert any(
+            message["content"].startswith(source("alpha", 20))
+            for message in host.view["messages"]
+            if message["role"] == "tool"
+        )
+    context = dost("context", "--json")
+    assert "fold" in {change["strategy"] for change in context["changes"]}
+    assert min(row["view"] for row in context["contents"]) >= 0
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from dost_plugin.conversation import Step
 from dost_plugin.errors import DostError
+from dost_plugin.summariser import summarise
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Shelf(Protocol):
 
 class Summaries:
     """One session's. At most one is being written at a time."""
+
+    complete = staticmethod(summarise)
+    """Calls the model and blocks, so it belongs inside `write`."""
 
     def __init__(self, shelf: Shelf, notify: Callable[[str], None]) -> None:
         self._shelf = shelf

@@ -48,4 +48,5 @@ def _count_recent(text: str) -> int:
 
 def estimate(text: str) -> int:
     """A quick guess, for ranking many small pieces."""
-    return 1 + len(text) * 2 // 7
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return 1 + size * 2 // 7

@@ -18,6 +18,8 @@ _NEW = ("newstring", "newstr", "newtext", "replace")
 _SCRIPTED = re.compile(r'(?:"?cmd"?:\s{0,3}|apply_patch\()("(?:[^"\\]|\\.)*+")')  # Codex's JavaScript calls
 _READERS = re.compile(r"(?:^|_)(?:read|view|open|cat)(?:_?(?:text_)?file)?$|get_file_contents?$")
 
+_SEARCHES = re.compile(r"(?i)\b(?:e?grep|rg|ripgrep)\b")
+
 _known: WeakKeyDictionary[Call, tuple[Action, ...]] = WeakKeyDictionary()
 
 
@@ -54,6 +56,25 @@ def named_files(call: Call) -> list[str]:
     direct = _text(_plain(call.arguments), _PATH)
     words = [word for word in shell_words(script) if len(word) < 300] if script else []
     return [*(action.path for action in actions(call) if action.path), *([direct] if direct else []), *words]
+
+
+def took_effect(call: Call, action: Action, failed: bool) -> bool:
+    """A script that failed may have done its first commands, unless the error names their files."""
+    if not failed:
+        return call.result is not None
+    several = re.search(r"&&|;|\n", (command(call) or "").strip())
+    name = action.path.rpartition("/")[2]
+    changes = action.verb not in ("read", "commit") and not action.hunks
+    return bool(several) and changes and name not in call.output[:2_000]
+
+
+def searched_file(call: Call) -> str | None:
+    """None unless the call is a text search; then the one file that it searched, or an empty string."""
+    script = command(call)
+    if not _SEARCHES.search(call.tool if script is None else script[:300]):
+        return None
+    files = [name for name in named_files(call) if re.fullmatch(r"[\w./@~-]+\.[a-z]{1,5}", name)]
+    return files[0] if len(files) == 1 else ""
 
 
 def todos(call: Call) -> list[tuple[str, str]] | None:

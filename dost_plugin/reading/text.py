@@ -65,3 +65,9 @@ def quoted(text: str, tag: str = "summary") -> str:
     while f"</{tag}>" in text:
         tag += "_"
     return f"<{tag}>\n{text}\n</{tag}>"
+
+
+def fenced(text: str) -> str:
+    """In a code fence that the text cannot close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"(?m)^ {0,3}(`{3,})", text))])
+    return f"{fence}\n{text}\n{fence}"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from dost_plugin.conversation import fingerprint
-from dost_plugin.settings.values import NEEDS_TRUST, Duration, Pattern, Tokens
+from dost_plugin.settings.values import NEEDS_TRUST, Duration, Pattern, Retention, Tokens
 
 
 class Section(BaseModel):
@@ -62,6 +62,17 @@ class Planner(Section):
     """Rewrite once waiting has cost this many times what the rewrite would."""
 
 
+class Digest(Section):
+    """The text that stands in for folded steps."""
+
+    detail: Annotated[float, Field(ge=0)] = 1.0
+    """Trades cost against detail: higher keeps more old excerpts and names in view, and 0 keeps none."""
+    max_tokens: Tokens = 24_000
+    """Its budget. It never takes more than two fifths of the room in the window."""
+    place: Literal["conversation", "system"] = "conversation"
+    """Where the user's words, the summaries and the ledger go. Tool output never goes in the system message."""
+
+
 class Model(Section):
     """Overrides for what DOST knows of a model. Unset figures come from litellm's table."""
 
@@ -92,13 +103,14 @@ class Settings(Section):
     """Show a short toast in OpenCode at each rewrite."""
     store: Annotated[str | None, NEEDS_TRUST] = None
     """A `redis://` URL shares state between machines. Unset, it is SQLite under `$DOST_HOME`."""
-    keep_sessions: Annotated[Duration, NEEDS_TRUST] = 30 * 86400
+    keep_sessions: Annotated[Retention, NEEDS_TRUST] = 30 * 86400
     """How long an unused session stays in the store."""
     prompts: Annotated[Path | None, NEEDS_TRUST] = None
     """A folder whose files replace those of the same name in DOST's `config/prompts/`."""
     protect: Protect = Protect()
     failures: Failures = Failures()
     planner: Planner = Planner()
+    digest: Digest = Digest()
     model: Model = Model()
     rules: dict[str, StrategySettings] = Field(default_factory=dict)
     """The deterministic strategies, by name."""
@@ -108,5 +120,5 @@ class Settings(Section):
     @cached_property
     def key(self) -> str:
         """A hash of the settings that shape edits. When it changes, the view is made again."""
-        shaping = {"protect", "failures", "rules", "judgment"}
+        shaping = {"protect", "failures", "digest", "rules", "judgment"}
         return fingerprint(self.model_dump_json(include=shaping, serialize_as_any=True))

@@ -1,0 +1,139 @@
+"""Writes the digest: always from the originals, so the tenth is as faithful as the first."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from dost_plugin.conversation import Step
+from dost_plugin.digest.record import Item, Rank, Record, Section
+from dost_plugin.digest.working_set import WorkingSet
+from dost_plugin.edits import Fold
+from dost_plugin.request import Request
+from dost_plugin.summaries import Summary
+from dost_plugin.tokens import count, estimate
+
+import os
+
+EXCERPT_BAR = float(os.environ.get("EB", 0.3))
+NAME_BAR = float(os.environ.get("NB", 0.3))
+"""The least chance of being needed for each thousand tokens, at `detail: 1`."""
+_COLD = float(os.environ.get("COLD", 1.0))
+_NAMES_SHARE = 0.3
+_MOST_OF_ROOM = 0.4
+_SYSTEM_SECTIONS = (Section.CONVERSATION, Section.SUMMARIES, Section.LEDGER)
+
+
+@dataclass(frozen=True)
+class Digest:
+    """The digest of the steps from the second to `last`, less those in `keep`."""
+
+    request: Request
+    last: int
+    keep: tuple[int, ...]
+    budget: int
+
+    @staticmethod
+    def until(request: Request, last: int, keep: Iterable[int] = ()) -> "Digest":
+        """It takes in the whole of any summary that it reaches, and all that is folded already."""
+        last = max([last, *(fold.last for fold in request.view.folds if fold.first <= last)])
+        budget = min(request.config.digest.max_tokens, int(_MOST_OF_ROOM * request.room))
+        return Digest(request, last, request.staying(1, last, keep), budget)
+
+    def proposal(self, reason: str) -> Fold:
+        """A fold that is written only if it lands. Until then the last digest is the best guess of its size."""
+        view = self.request.view
+        earlier = sum(fold.tokens + fold.system_tokens for fold in view.folds if fold.last <= self.last)
+        size = min(self.budget, earlier + min(self.tokens_to_fold() // 5, 4_000) + 200 * (not earlier))
+        return Fold(
+            1, self.last, "", self.keep, write=lambda: self.write(reason), estimate=size, reason=reason
+        )
+
+    def tokens_to_fold(self) -> int:
+        view = self.request.view
+        steps = (step for step in view.steps if 0 < step.index <= self.last and step.index not in self.keep)
+        return sum(map(view.step_tokens, steps))
+
+    def write(self, reason: str) -> Fold:
+        text, system = self._texts()
+        size = count(text) + count(system)
+        if size > 1.05 * self.budget > 0:  # the estimates were off, as they are for hashes and tables
+            text, system = replace(self, budget=self.budget * self.budget // size)._texts()
+        return Fold(1, self.last, text, self.keep, system=system, reason=reason)
+
+    def _texts(self) -> tuple[str, str]:
+        """What goes after the first request, and what goes in the system message."""
+        request, kept = self.request, set(self.keep)
+        hidden = [step for step in request.history[1 : self.last + 1] if step.index not in kept]
+        record, intro = Record(request, hidden, self.budget), self._intro(hidden)
+        items = list(record.items(self._summary()))
+        chosen = _fit(items, self.budget - estimate(intro) - 100)
+        sections = {section: self._section(section, items, chosen, record.root) for section in Section}
+        in_system = _SYSTEM_SECTIONS if request.config.digest.place == "system" else ()
+        system = [text for section, text in sections.items() if text and section in in_system]
+        parts = [intro, *(text for section, text in sections.items() if text and section not in in_system)]
+        parts += self._working_set(kept, "\n".join([*system, *parts]))
+        if system:
+            system.insert(0, request.prompt("digest_system"))
+        return "\n\n".join([*parts, "[DOST: end of the record.]"]), "\n\n".join(system)
+
+    def _intro(self, hidden: Sequence[Step]) -> str:
+        request = self.request
+        named = hidden and request.view.has_handle(hidden[0]) and request.view.has_handle(hidden[-1])
+        span = f"{hidden[0].handle}-{hidden[-1].handle}" if named else "earlier steps"
+        recall = f" {request.prompt('digest_recall')}" if named and request.can_call("recall") else ""
+        later = any(step.words for step in request.history[1:])
+        status = "The request above has been answered; the latest one counts." if later else ""
+        return request.prompt(
+            "digest", span=span, recall=recall, status=status or "The request above is current."
+        )
+
+    def _summary(self) -> Summary | None:
+        settings = self.request.config.judgment.get("rolling_summary")
+        if not (settings and settings.enabled and getattr(settings, "model", None)):
+            return None
+        return next((s for s in reversed(self.request.summaries.of(self.request.history)) if s.text), None)
+
+    def _section(self, section: Section, items: list[Item], chosen: list[Item], root: str) -> str:
+        own = sorted((item for item in chosen if item.section is section), key=lambda item: item.place)
+        lines = []
+        for group, run in groupby(own, key=lambda item: item.group):
+            texts = [item.text for item in run]
+            lines += [group + ", ".join(texts)] if group else texts
+        places = {item.place for item in own}
+        lost = [
+            i for i in items if i.section is section and i.place not in places and i.rank < Rank.CONCLUSION
+        ]
+        if lost:
+            first, last = (
+                self.request.history[pick(min(i.step, self.last) for i in lost)] for pick in (min, max)
+            )
+            where = f", in {first.handle}-{last.handle}" if self.request.view.has_handle(last) else ""
+            lines.insert(0, f"({len({item.place for item in lost})} older ones are left out{where}.)")
+        heading = section.value + (f" (paths are under {root})" if root and section is Section.LEDGER else "")
+        return "\n".join([heading, *lines]) if lines else ""
+
+    def _working_set(self, kept: set[int], written: str) -> list[str]:
+        request, room = self.request, self.budget - estimate(written) - 50
+        detail = request.config.digest.detail / (_COLD if request.outlook.cold else 1)
+        if room <= 0 or not detail:
+            return []
+        working = WorkingSet(
+            request, lambda index: index == 0 or index > self.last or index in kept, [written]
+        )
+        excerpts = working.excerpts(
+            working.evidence.excerpts(), EXCERPT_BAR / detail, int(room * (1 - _NAMES_SHARE))
+        )
+        names = working.names(working.evidence.names, NAME_BAR / detail, room - estimate(excerpts))
+        parts = {"## Also seen": names, "## Working set (excerpts; ⋮ marks a gap)": excerpts}
+        return [f"{heading}\n{text}" for heading, text in parts.items() if text]
+
+
+def _fit(items: list[Item], budget: int) -> list[Item]:
+    """By rank, and within a rank the newest first."""
+    chosen: dict[object, Item] = {}
+    for item in sorted(items, key=lambda item: (item.rank, -item.step)):
+        key = item.section, item.place
+        cost = estimate(item.text) - (estimate(chosen[key].text) if key in chosen else 0)
+        if cost <= budget or item.rank is Rank.CURRENT_REQUEST:
+            chosen[key], budget = item, budget - cost
+    return list(chosen.values())

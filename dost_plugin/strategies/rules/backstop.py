@@ -1,0 +1,118 @@
+"""The last resort: no view exceeds the window, or the size of body that providers accept."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dost_plugin.arguments import omit_bulky
+from dost_plugin.conversation import Part
+from dost_plugin.digest.writer import Digest
+from dost_plugin.edits import Edit, Replace, Withdraw
+from dost_plugin.hookspecs import hookimpl
+from dost_plugin.protection import Protection
+from dost_plugin.reading.text import clip
+from dost_plugin.request import Request
+from dost_plugin.settings.schema import StrategySettings
+from dost_plugin.strategy import Stage, Strategy
+from dost_plugin.tokens import count
+
+_MOST_MEDIA_BYTES = 24_000_000  # Anthropic refuses a body of 32 MB
+_MOST_MEDIA = 90  # and more than 100 images
+_SLACK = 0.75  # cut below the limit, so that the next steps fit without another cut
+_SMALLEST = 60
+_REASON = "the window is full"
+
+
+class Backstop(Strategy):
+    class Settings(StrategySettings):
+        """Cuts a view that would overflow the window, even at the cost of protected content."""
+
+    name = "backstop"
+    stage = Stage.GUARD
+
+    @hookimpl
+    def before_request(self, request: Request) -> Iterator[Edit]:
+        """Each edit lands before the next is made, so the sizes below are always current."""
+        yield from self._drop_media(request)
+        if request.room <= 0:
+            request.notify(
+                "The system prompt and the tools alone fill this model's context window, so DOST cannot make "
+                "requests fit. Use fewer tools or a larger window, or correct the setting `model.window`."
+            )
+            return
+        for cut in (self._fold, self._clip_outputs, self._fold_protected, self._clip_all):
+            if request.view.tokens > request.outlook.limit:
+                yield from cut(request)
+
+    def _drop_media(self, request: Request) -> Iterator[Edit]:
+        view = request.view
+        media = [
+            p for step in view.steps for p in step.parts if p.kind == "media" and not view.replacement(p.at)
+        ]
+        size = sum(part.size for part in media)
+        if size > _MOST_MEDIA_BYTES or len(media) > _MOST_MEDIA:
+            while media and (size > _SLACK * _MOST_MEDIA_BYTES or len(media) > _SLACK * _MOST_MEDIA):
+                if len(media) == 1 and size <= _MOST_MEDIA_BYTES:
+                    break
+                size -= media[0].size
+                yield _without(media.pop(0), "the request is too large")
+
+    def _fold(self, request: Request, *, protected: bool = False) -> Iterator[Edit]:
+        view, history = request.view, request.history
+        start, room = len(history) - 1, 0.35 * request.room - view.step_tokens(history[-1])
+        while (
+            start > 1 and view.shows(start - 1) and (room := room - view.step_tokens(history[start - 1])) > 0
+        ):
+            start -= 1
+        if start > 1:
+            digest = Digest.until(request, start - 1)
+            if protected:
+                digest = replace(digest, keep=request.index(Protection).required(request, 1, digest.last, ()))
+            left = request.room - sum(s.tokens for s in (history[0], *history[digest.last + 1 :]))
+            digest = replace(digest, budget=min(digest.budget, max(left, request.room // 5)))
+            yield digest.proposal(_REASON)
+
+    def _fold_protected(self, request: Request) -> Iterator[Edit]:
+        yield from self._fold(request, protected=True)
+
+    def _clip_outputs(self, request: Request) -> Iterator[Edit]:
+        calls = (call for step in request.view.steps for call in step.calls if not request.protected(call))
+        yield from self._clip(request, [call.result for call in calls if call.result], request.room // 10)
+
+    def _clip_all(self, request: Request) -> Iterator[Edit]:
+        view = request.view
+        yield from (Withdraw(n, reason=_REASON) for n in view.notes() if n.strategy in ("resurface", "nudge"))
+        for call in (call for step in view.steps for call in step.calls):
+            if view.size(call.input) > request.room // 4:
+                yield from omit_bulky(request, call, 400, _REASON)
+        parts = [part for step in view.steps for part in step.parts if part.kind not in ("call", "opaque")]
+        for _ in range(3):  # a clipped copy ends the pointers to it, which brings their text back
+            if view.tokens > request.outlook.limit:
+                yield from self._clip(request, parts, _SMALLEST)
+
+    def _clip(self, request: Request, parts: list[Part], smallest: int) -> Iterator[Edit]:
+        """Levels the largest parts down to one size, the highest at which the view fits."""
+        view = request.view
+        excess = view.tokens - request.outlook.limit + int((1 - _SLACK) * request.room / 2)
+        level, sizes = 0, sorted(map(view.size, parts), reverse=True)
+        for number, following in enumerate([*sizes[1:], 0][: len(sizes)], 1):
+            level = (sum(sizes[:number]) - excess) // number
+            if level >= following:
+                break
+        level = max(level, smallest)
+        for part in parts:
+            if view.size(part) > level + 20:
+                hint = request.recall_hint(request.history[part.at[0]])
+                if part.kind == "media":
+                    yield _without(part, _REASON)
+                else:
+                    yield Replace(part.at, _clipped(part, level, hint), reason=_REASON)
+
+
+def _clipped(part: Part, tokens: int, hint: str) -> str:
+    length = len(part.text) * tokens // max(part.tokens, 1)
+    text = clip(part.text, length, hint)
+    return clip(part.text, length * tokens * 9 // (10 * count(text)), hint) if count(text) > tokens else text
+
+
+def _without(part: Part, reason: str) -> Replace:
+    return Replace(part.at, f"[DOST: left out, since {reason}: {part.text}]", reason=reason)

@@ -1,0 +1,56 @@
+"""Brings a little folded text back when it becomes relevant. At the end of the view it costs no cache miss."""
+
+from collections.abc import Iterator
+
+from dost_plugin.digest.working_set import WorkingSet
+from dost_plugin.edits import Note
+from dost_plugin.hookspecs import hookimpl
+from dost_plugin.request import Request
+from dost_plugin.settings.schema import StrategySettings
+from dost_plugin.settings.values import Tokens
+from dost_plugin.strategy import Stage, Strategy
+from dost_plugin.tokens import estimate
+
+import os
+
+EXCERPT_BAR = float(os.environ.get("REB", 0.3))
+NAME_BAR = float(os.environ.get("RNB", 0.3))
+_COMMON = 25  # a name seen in more steps than this points at nothing in particular
+
+
+class Resurface(Strategy):
+    class Settings(StrategySettings):
+        """When a new message or step makes folded text relevant again, a little of it comes back."""
+
+        max_tokens: Tokens = 3_000
+        """The most that comes back at once."""
+
+    name = "resurface"
+    stage = Stage.FOLLOW
+
+    @hookimpl
+    def before_request(self, request: Request) -> Iterator[Note]:
+        view, last, detail = request.view, request.history[-1], request.config.digest.detail
+        budget = min(
+            request.settings.max_tokens, request.room // 10, (request.outlook.limit - view.tokens) // 4
+        )
+        # What the model itself has compressed, it has judged to be finished.
+        folded = any(fold.strategy != "compress" for fold in view.folds)
+        if not folded or not detail or budget < 100 or request.outlook.fresh_from != last.index:
+            return
+        added = [edit for edits in view.additions.values() for edit in edits]
+        working = WorkingSet(request, view.shows, (edit.text for edit in added))
+        evidence = working.evidence
+        trace = evidence.traces[-1]
+        cues = {name for name in trace.said | trace.shown if 1 < evidence.names[name].sightings <= _COMMON}
+        candidates = (
+            excerpt
+            for excerpt in evidence.excerpts()
+            if last.words or excerpt.source in trace.files or not cues.isdisjoint(excerpt.text.names)
+        )
+        excerpts = working.excerpts(candidates, EXCERPT_BAR / detail, budget)
+        related = {name for file in trace.files for excerpt in file.excerpts() for name in excerpt.text.names}
+        names = working.names(related & evidence.names.keys(), NAME_BAR / detail, budget - estimate(excerpts))
+        if excerpts or len(names) > 60:
+            text = "\n".join(filter(None, [request.prompt("resurface"), excerpts, names]))
+            yield Note(last.index, text, reason="folded text is relevant again")

@@ -10,7 +10,7 @@ Kind = Literal["turn", "side", "count", "compaction"]
 # DOST's own, then Claude Code's and Codex's. `dost mcp` learns the same ids from those hosts.
 _SESSION_HEADERS = ("x-dost-session", "x-claude-code-session-id", "thread-id")
 _CLAUDE_COMPACTION = "CRITICAL: Respond with TEXT ONLY"
-_CLAUDE_SIDE_QUESTION = "<system-reminder>This is a side question"
+_CLAUDE_ASIDES = ("<system-reminder>This is a side question", "[SUGGESTION MODE:")
 
 
 class Origin(NamedTuple):
@@ -69,7 +69,7 @@ def _kind(
     closing = last_said[-1] if last_said else ""
     if purpose == "compaction" or path.endswith("/compact") or closing.startswith(_CLAUDE_COMPACTION):
         return "compaction"
-    if purpose in ("auxiliary", "prewarm", "memory") or closing.startswith(_CLAUDE_SIDE_QUESTION):
+    if purpose in ("auxiliary", "prewarm", "memory") or closing.startswith(_CLAUDE_ASIDES):
         # A question about the whole conversation needs the view, to fit the window and hit the cache.
         return "count" if replied else "side"
     return "turn"

@@ -61,3 +61,8 @@ def test_kinds(headers, path, kind):
 )
 def test_odd_bodies_are_side_requests(messages):
     assert recognise({}, {"input": messages}).kind == "side"
+
+
+def test_claude_codes_prompt_suggestion_gets_the_view_and_changes_nothing():
+    suggest = {"role": "user", "content": "[SUGGESTION MODE: Suggest what the user might type next]"}
+    assert recognise({}, {"messages": [*TALK[:2], suggest]}).kind == "count"

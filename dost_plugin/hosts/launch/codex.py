@@ -14,6 +14,7 @@ from dost_plugin.hosts.launch.wiring import MCP_SERVER, Listen, Wired, reading, 
 from dost_plugin.hosts.proxy import Upstream
 
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+_GRACE = "mcp_optional_startup_grace_ms"
 
 
 class OpenAI(Upstream):
@@ -52,6 +53,8 @@ async def wire(args: Sequence[str], listen: Listen, scratch: Path) -> Wired:
             name for name in os.environ if name.startswith(("DOST_", "XDG_", "HF_"))
         ],
         "mcp_servers.dost.omit_tools_from": ["deferred", "code_mode"],
+        # Codex would wait one second, and tools that miss the first request cost a cache miss.
+        _GRACE: config.get(_GRACE, 10_000),
     }
     overrides += [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in ours.items()]
     # All in one place, because overrides after a subcommand displace those before it.

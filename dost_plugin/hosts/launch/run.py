@@ -14,6 +14,7 @@ from dost_plugin.hosts.launch import aider, claude, codex
 from dost_plugin.hosts.launch.process import run_process
 from dost_plugin.hosts.launch.wiring import Wire
 from dost_plugin.hosts.proxy import Proxy, Upstream
+from dost_plugin.live.savings import Savings
 
 _WIRES: dict[str, Wire] = {"claude": claude.wire, "codex": codex.wire, "aider": aider.wire}
 
@@ -48,24 +49,22 @@ async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int
 def _savings(dost: Dost, sessions: Iterable[str], since: float) -> str:
     if dost.engine.settings() is None:
         return "DOST was off, so every request went out as it was."
+    savings = Savings()
     try:
-        records = [record for session in sessions for record in dost.engine.journal(session).records()]
+        for session in sessions:
+            savings.count(dost.engine.journal(session), since)
     except StoreError as error:
         return f"DOST cannot say what it saved. {error}"
-    records = [record for record in records if record.time >= since and not record.inherited]
-    if not records:
+    total = savings.total
+    if not total.tokens_without:
         return "DOST saw no conversation. If the host held one, its provider is set where DOST does not look."
-    sent = raw = 0
-    bill = raw_bill = 0.0
-    for record in records:
-        figures = record.figures
-        sent += figures.tokens + figures.reserved
-        raw += figures.raw_tokens + figures.reserved
-        bill += record.prices.bill(figures.tokens + figures.reserved, figures.cached)
-        raw_bill += record.prices.bill(figures.raw_tokens + figures.reserved, figures.raw_cached)
+    tokens, bill = (
+        _change(total.tokens_with, total.tokens_without),
+        _change(total.bill_with, total.bill_without),
+    )
     return (
-        f"DOST sent {sent:,} tokens in place of {raw:,} in {len(records)} request{'s' * (len(records) > 1)} "
-        f"({_change(sent, raw)}; estimated input bill with caching {_change(bill, raw_bill)})."
+        f"DOST sent {total.tokens_with:,} tokens in place of {total.tokens_without:,} "
+        f"in {total.requests} request{'s' * (total.requests > 1)} ({tokens}; estimated input bill {bill})."
     )
 
 

@@ -1,13 +1,11 @@
 """The HTTP side of the proxy: whom it serves, what it forwards, and how replies come back."""
 
-import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -19,8 +17,7 @@ from dost_plugin.hosts.proxy import bodies
 from dost_plugin.hosts.proxy.exchange import Exchange, api_of
 from dost_plugin.hosts.proxy.replies import Reply
 from dost_plugin.hosts.proxy.upstream import Upstream
-
-T = TypeVar("T")
+from dost_plugin.hosts.proxy.workers import Workers
 
 _HOP_BY_HOP = (
     "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
@@ -37,8 +34,7 @@ class Proxy:
         self._dost = dost
         self._notify = notify
         self._told: set[str] = set()
-        # Threads start on demand. With plenty of them, a long fold holds up no other session.
-        self._threads = ThreadPoolExecutor(max_workers=64, thread_name_prefix="dost")
+        self._workers = Workers()
 
     @asynccontextmanager
     async def listening(self, upstream: Upstream, port: int = 0) -> AsyncIterator[str]:
@@ -75,7 +71,7 @@ class Proxy:
 
     def close(self) -> None:
         """Waits until the last reply's usage is in the store."""
-        self._threads.shutdown()
+        self._workers.finish()
 
     async def _handle(
         self, client: aiohttp.ClientSession, upstream: Upstream, request: web.BaseRequest
@@ -131,7 +127,7 @@ class Proxy:
 
     async def _view(self, exchange: Exchange, *, overflowed: bool = False) -> bytes:
         try:
-            return await self._in_thread(partial(exchange.view, overflowed=overflowed))
+            return await self._workers.run(partial(exchange.view, overflowed=overflowed))
         except bodies.TooLarge:
             raise
         except bodies.Unreadable as error:
@@ -158,17 +154,14 @@ class Proxy:
                 chunk = await answer.content.readany()
                 ready = reply.feed(chunk)
                 while reply.dost_calls:  # first, because the host runs a call as soon as it sees it
-                    await self._in_thread(partial(exchange.claim, reply.dost_calls.pop()))
+                    await self._workers.run(partial(exchange.claim, reply.dost_calls.pop()))
                 if ready or not (chunk or reply.refusal):
                     await _begin(request, response, answer)
                     await response.write(ready)
         finally:  # Codex hangs up as soon as it has the last event
             if reply.usage:
-                self._threads.submit(exchange.report, reply.usage)
+                self._workers.later(partial(exchange.report, reply.usage))
         return reply.refusal
-
-    async def _in_thread(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._threads.submit(work))
 
     def _tell(self, message: str) -> None:
         if message not in self._told:

@@ -3,13 +3,14 @@
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dost_plugin.api import Dost
+from dost_plugin.edits import OfferTools
 from dost_plugin.errors import DostError
 from dost_plugin.replay.misses import find_misses
 from dost_plugin.replay.stand_ins import StandIns
-from dost_plugin.replay.transcript import Json, Transcript
+from dost_plugin.replay.transcript import Json, Request, Transcript
 from dost_plugin.report import wording
 from dost_plugin.report.timeline import Timeline
 from dost_plugin.store.sqlite import SqliteStore
@@ -39,18 +40,20 @@ def replay(
     """`model` takes the place of the recorded ones. `progress` gets the share of the requests done."""
     notices: list[str] = []
     stand_ins = StandIns(transcript)
-    now = transcript.requests[0].time
+    requests = [_for_model(request, model) for request in stand_ins.requests()]
+    now = requests[0].time
     with tempfile.TemporaryDirectory(prefix="dost-replay-") as home:
         dost = Dost(settings, clock=lambda: now, home=home, notify=notices.append)
         store = dost.engine.store()
         assert isinstance(store, SqliteStore), "a replay's settings name no other store"
         with closing(store):
+            _load_encoders(dost, requests[0])
             for call in transcript.failed_calls:
                 dost.after_tool_result(call, failed=True, session=_SESSION)
-            for number, request in enumerate(stand_ins.requests(), 1):
+            for number, request in enumerate(requests, 1):
                 now = request.time
                 dost.before_request(
-                    {**request.body, "model": model or request.body.get("model") or USUAL_MODEL},
+                    request.body,
                     request.api,
                     _SESSION,
                     window=None if model else transcript.window,
@@ -79,3 +82,17 @@ def replay(
             " exact retries)."
         )
     return Replay(settings["preset"], timeline, find_misses(timeline), notes, notices)
+
+
+def _for_model(request: Request, model: str | None) -> Request:
+    return replace(request, body={**request.body, "model": model or request.body.get("model") or USUAL_MODEL})
+
+
+def _load_encoders(dost: Dost, request: Request) -> None:
+    """Live requests never wait for a model. A replay does, to be repeatable, but only if tools get hidden."""
+    if request.body.get("tools"):
+        dost.before_request(request.body, request.api, "probe")
+        record = dost.engine.last_record("probe")
+        if record and any(isinstance(edit, OfferTools) for edit in record.added):
+            dost.warm_up()
+        dost.engine.store().forget("probe")

@@ -16,6 +16,7 @@ import jinja2
 from dost_plugin.conversation import Json, Part, Step
 from dost_plugin.edits import Edit, Fold, Note, OfferTools, Replace
 from dost_plugin.errors import DostError
+from dost_plugin.reading.calls import subject
 from dost_plugin.report import figures, wording
 from dost_plugin.report.timeline import Moment, Timeline, readable_arguments, tool_of
 
@@ -139,11 +140,10 @@ class _Data:
 def _gist(step: Step) -> str:
     if step.words:
         return wording.line(step.words, 140)
-    calls = (f"{call.tool} {_subject(call.arguments)}" for call in step.calls)
+    calls = (f"{call.tool} {_shortened(subject(call))}" for call in step.calls)
     return wording.line(" · ".join(calls) or next((part.text for part in step.parts), ""), 140)
 
 
-def _subject(arguments: Mapping[str, object]) -> str:
-    """A call's first text, which is usually its file or command. Of a long path, the end says most."""
-    text = next((value for value in arguments.values() if isinstance(value, str)), "")
+def _shortened(text: str) -> str:
+    """Of a long path, the end says most."""
     return "…" + text[-44:] if len(text) > 45 and " " not in text else wording.line(text, 70)

@@ -9,7 +9,7 @@ from dost_plugin.conversation import Head, Part, Step
 from dost_plugin.edits import Edit, OfferTools
 from dost_plugin.engine.journal import Journal
 from dost_plugin.engine.record import Record
-from dost_plugin.live.savings import _Baseline as Baseline
+from dost_plugin.live.savings import Baseline
 from dost_plugin.report.totals import Cost, Totals
 from dost_plugin.toolbox import SEARCH_TOOLS, Toolbox
 from dost_plugin.view import View

@@ -6,7 +6,7 @@ const picked = () => slider.valueAsNumber - 1;
 
 const priced = document.body.dataset.priced === "True";
 const money = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumSignificantDigits: 3 });
-const cents = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
+const cents = new Intl.NumberFormat("en", { style: "currency", currency: "USD", trailingZeroDisplay: "stripIfInteger" });
 
 function cumulative(side) {
   let sum = 0;

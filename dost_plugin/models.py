@@ -167,7 +167,7 @@ def _listing(entry: dict[str, Any]) -> Any:
     tiers = [tier for tier in entry.get("tiered_pricing", ()) if "range" in tier]
     prices = {**tiers[0], **entry} if tiers else entry
     price = prices.get("input_cost_per_token")
-    figures = {"input_price": price, "output_price": prices.get("output_cost_per_token")}
+    figures: dict[str, Any] = {"input_price": price, "output_price": prices.get("output_cost_per_token")}
     if price:
         figures |= _cache_figures(prices, price)
         steps = [(int(tier["range"][0]), tier.get("input_cost_per_token")) for tier in tiers[1:]]

@@ -1,0 +1,113 @@
+"""DOST in a LiteLLM proxy: `litellm_settings: {callbacks: [dost_plugin.hosts.litellm.proxy.callback]}`.
+
+`async_pre_call_hook` is the one hook that knows the caller's key and runs once for a request. The
+deployment hook runs again when LiteLLM bridges two formats, and would take the view for a history.
+"""
+
+from asyncio import to_thread
+from typing import Any
+from urllib.parse import urlsplit
+
+from litellm.integrations.custom_logger import CustomLogger
+
+from dost_plugin import Dost
+from dost_plugin.conversation import Json
+from dost_plugin.engine.journal import scoped
+from dost_plugin.hosts import aider
+from dost_plugin.hosts.litellm.bodies import body_of, plain
+from dost_plugin.hosts.sessions import messages_of, recognise
+from dost_plugin.toolbox import own_name
+
+_APIS = {
+    "completion": "chat",
+    "acompletion": "chat",
+    "anthropic_messages": "messages",
+    "aresponses": "responses",
+}
+_REPORT = "dost_report_usage"
+
+
+class Callback(CustomLogger):
+    def __init__(self, dost: Dost) -> None:
+        super().__init__()
+        self._dost = dost
+
+    async def async_pre_call_hook(
+        self, user_api_key_dict: Any, cache: Any, data: Json, call_type: Any
+    ) -> Json:
+        if api := _APIS.get(call_type):
+            # A caller that signed in with a token has no key. A proxy that asks for neither has one tenant.
+            tenant = user_api_key_dict.api_key or user_api_key_dict.user_id or ""
+            await to_thread(self._rewrite, data, api, tenant, user_api_key_dict.team_id)
+        return data
+
+    async def async_log_success_event(
+        self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any
+    ) -> None:
+        report = kwargs.pop(_REPORT, None)
+        usage = plain(getattr(response_obj, "usage", None))
+        if report and usage and not kwargs.get("cache_hit"):
+            await to_thread(report, usage)
+
+    def _rewrite(self, data: Json, api: Any, tenant: str, team: str | None) -> None:
+        # These details come back as `kwargs` when the reply is logged, and are freed with the request.
+        details = data["litellm_logging_obj"].model_call_details
+        body = body_of(data)
+        if _REPORT in details or _is_view(body):
+            return
+        body["model"], window = _deployment(str(data.get("model")), team)
+        prompt = aider.take_apart(body)
+        history = prompt.conversation if prompt else body
+        request = data["proxy_server_request"]
+        headers = {"x-dost-session": _named_session(data), **request["headers"]}
+        session, kind = recognise(headers, history, urlsplit(request["url"]).path)
+        session = scoped(tenant, session)
+        if prompt:
+            kind = "turn" if prompt.current else "count"
+        reserved = prompt.lifted_tokens() if prompt else 0
+        view = self._dost.before_request(
+            history, api, session, kind=kind, window=window, reserved=reserved, offer_tools=False
+        )
+        if view != history:
+            view = prompt.around(view) if prompt else view
+            for key in body.keys() - view.keys():
+                del data[key]
+            data.update({key: plain(value) for key, value in view.items() if key != "model"})
+        if kind == "turn":
+            details[_REPORT] = lambda usage: self._dost.report_usage(usage, session=session, body=history)
+
+
+def _named_session(data: Json) -> str:
+    """LiteLLM's own session id, unless LiteLLM made it up for this one request."""
+    metadata = data.get("litellm_metadata") or data.get("metadata") or {}
+    return "" if metadata.get("litellm_session_id_generated") else str(data.get("litellm_session_id") or "")
+
+
+def _deployment(alias: str, team: str | None) -> tuple[str, int | None]:
+    """The model behind one of the proxy's names, and the smallest window that its config states."""
+    from litellm.proxy.proxy_server import llm_router
+
+    deployments: Any = llm_router.get_model_list(alias, team) if llm_router else None
+    if not deployments:
+        return alias, None
+    infos = [deployment.get("model_info") or {} for deployment in deployments]
+    windows = [int(info["max_input_tokens"]) for info in infos if info.get("max_input_tokens")]
+    return infos[0].get("base_model") or deployments[0]["litellm_params"]["model"], min(windows, default=None)
+
+
+def _is_view(body: Json) -> bool:
+    """Whether a DOST on the caller's side made this request. Its handles must stay valid."""
+    added = [item.get("tools") for item in messages_of(body) if item.get("type") == "additional_tools"]
+    names = {own_name(name) for name in _tool_names([body.get("tools"), added])}
+    return {"compress", "recall"} <= names
+
+
+def _tool_names(tools: Any) -> list[str]:
+    if isinstance(tools, list):
+        return [name for tool in tools for name in _tool_names(tool)]
+    if isinstance(tools, dict):
+        return [str(tools.get("name")), *_tool_names([tools.get("function"), tools.get("tools")])]
+    return []
+
+
+callback = Callback(Dost())

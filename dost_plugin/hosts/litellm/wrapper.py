@@ -1,0 +1,103 @@
+"""`wrap`: the loops that send an exchange's requests, blocking or not, streamed or not."""
+
+import functools
+import inspect
+from asyncio import to_thread
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, TypeVar
+
+from litellm.exceptions import ContextWindowExceededError
+
+from dost_plugin import Dost
+from dost_plugin.hosts.litellm.exchange import Exchange
+from dost_plugin.hosts.litellm.stream import StreamFilter
+
+T = TypeVar("T")
+Send = Callable[..., Any]
+
+
+def wrap(completion: Callable[..., T], dost: Dost | None = None) -> Callable[..., T]:
+    """Returns LiteLLM's `completion` or `acompletion`, or a router's, with DOST in front of it.
+
+    The result takes one more keyword, `dost_session`. Without it, conversations that open with the
+    same user message share a session, so give it wherever one program serves several people.
+    """
+    dost = dost or Dost()
+
+    def begin(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Exchange:
+        if len(arguments) > 2:
+            raise TypeError("with DOST, pass all arguments after `model` and `messages` by keyword")
+        session = keywords.pop("dost_session", None)
+        return Exchange(dost, dict(zip(("model", "messages"), arguments, strict=False), **keywords), session)
+
+    def blocking(*arguments: Any, **keywords: Any) -> Any:
+        exchange = begin(arguments, keywords)
+        if not exchange.active:
+            return completion(*arguments, **keywords)
+        response = _ask(completion, exchange)
+        if keywords.get("stream"):
+            return _stream(completion, exchange, response)
+        while exchange.take(response):
+            response = _ask(completion, exchange)
+        return exchange.response()
+
+    async def awaiting(*arguments: Any, **keywords: Any) -> Any:
+        send: Send = completion
+        exchange = await to_thread(begin, arguments, keywords)
+        if not exchange.active:
+            return await send(*arguments, **keywords)
+        response = await _ask_async(send, exchange)
+        if keywords.get("stream"):
+            return _stream_async(send, exchange, response)
+        while await to_thread(exchange.take, response):
+            response = await _ask_async(send, exchange)
+        return exchange.response()
+
+    wrapper: Send = awaiting if inspect.iscoroutinefunction(completion) else blocking
+    return functools.wraps(completion)(wrapper)
+
+
+def _ask(send: Send, exchange: Exchange) -> Any:
+    try:
+        return send(**exchange.request())
+    except ContextWindowExceededError:
+        if tighter := exchange.tighter_request():
+            return send(**tighter)
+        raise
+
+
+async def _ask_async(send: Send, exchange: Exchange) -> Any:
+    try:
+        return await send(**await to_thread(exchange.request))
+    except ContextWindowExceededError:
+        if tighter := await to_thread(exchange.tighter_request):
+            return await send(**tighter)
+        raise
+
+
+def _stream(send: Send, exchange: Exchange, chunks: Any) -> Iterator[Any]:
+    visible = StreamFilter(exchange)
+    while True:
+        for chunk in chunks:
+            yield from visible.feed(chunk)
+        if not visible.end_reply():
+            break
+        chunks = _ask(send, exchange)
+    yield from visible.closing()
+
+
+async def _stream_async(send: Send, exchange: Exchange, chunks: Any) -> AsyncIterator[Any]:
+    visible = StreamFilter(exchange)
+    while True:
+        try:
+            async for chunk in chunks:
+                for shown in visible.feed(chunk):
+                    yield shown
+        finally:
+            if hasattr(chunks, "aclose"):  # a caller that leaves ends the provider's work too
+                await chunks.aclose()
+        if not await to_thread(visible.end_reply):
+            break
+        chunks = await _ask_async(send, exchange)
+    for shown in visible.closing():
+        yield shown

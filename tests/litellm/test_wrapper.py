@@ -1,0 +1,306 @@
+"""The wrapper around the real litellm, with a scripted model."""
+
+import asyncio
+import re
+import runpy
+
+import pytest
+
+from dost_plugin import Dost
+from dost_plugin.paths import HOOKS
+from tests.support.provider import Call, Provider, Rejected, Reply, Rules, in_order
+
+READ = {"type": "function", "function": {"name": "read", "parameters": {"type": "object", "properties": {}}}}
+SUMMARY = "The first two files hold only constants."
+MODES = ["sync", "sync stream", "async", "async stream"]
+
+
+def source(name):
+    return "\n".join(f"{name}_limit_{n} = {n * 7919 % 1000}" for n in range(120))
+
+
+def read(name):
+    return Call("read", {"path": name})
+
+
+def compress(request):
+    handles = [re.search(r"\[(m\d+)\]\s*\Z", result.text)[1] for result in request.results[:2]]
+    return Call("compress", {"spans": [{"from": handles[0], "to": handles[1], "summary": SUMMARY}]})
+
+
+RECALL = Call("recall", {"query": "alpha_limit_77"})
+
+
+class Agent:
+    """The loop that a user of LiteLLM writes."""
+
+    def __init__(self, provider, mode="sync", settings=None, model="openai/gpt-4o", **options):
+        self.mode, self.settings = mode, settings or {}
+        base = provider.url + ("/v1" if model.startswith("openai/") else "")
+        self.options = {"model": model, "api_base": base, "api_key": "sk-made-up", "tools": [READ], **options}
+        self.messages = [{"role": "system", "content": "You read code."}]
+        self.told = []
+        self.restart()
+
+    def restart(self):
+        import litellm
+
+        from dost_plugin.hosts.litellm import wrap
+
+        self.dost = Dost(self.settings, notify=self.told.append)
+        self.send = wrap(litellm.acompletion if "async" in self.mode else litellm.completion, self.dost)
+
+    def complete(self):
+        import litellm
+
+        before, streamed = repr(self.messages), "stream" in self.mode
+        streaming = {"stream": True, "stream_options": {"include_usage": True}} if streamed else {}
+        result = self.send(messages=self.messages, **streaming, **self.options)
+
+        async def awaited():
+            return [chunk async for chunk in await result] if streamed else await result
+
+        if "async" in self.mode:
+            result = asyncio.run(awaited())
+        if streamed:
+            self.chunks = list(result)
+            result = litellm.stream_chunk_builder(self.chunks)
+        if self.dost.engine.settings():  # left to itself, LiteLLM edits the messages that it is given
+            assert repr(self.messages) == before
+        return result
+
+    def turn(self, text):
+        self.messages.append({"role": "user", "content": text})
+        while True:
+            self.response = self.complete()
+            reply = self.response.choices[0].message
+            self.messages.append(reply)
+            for call in reply.tool_calls or ():
+                assert call.function.name == "read"
+                name = re.search(r'"path": "(\w+)"', call.function.arguments)[1]
+                self.messages.append({"role": "tool", "tool_call_id": call.id, "content": source(name)})
+            if not reply.tool_calls:
+                return reply.content
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
+    assert provider.rejected == []
+
+
+def extends(later, earlier):
+    return later.pieces[: len(earlier.pieces)] == earlier.pieces
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_compress_and_recall_are_answered_unseen_and_outlast_a_restart(provider, mode):
+    provider.script = in_order(
+        read("alpha"), read("beta"), read("gamma"), compress, "Read.", "Still here.", RECALL, "It is 763."
+    )
+    agent = Agent(provider, mode)
+    assert agent.turn("Read the three files.") == "Read."
+    compressed = provider.requests[-1]
+    assert SUMMARY in compressed.text
+    assert source("alpha") not in compressed.text
+
+    agent.restart()
+    assert agent.turn("Are you there?") == "Still here."
+    assert extends(provider.requests[-1], compressed)
+
+    assert agent.turn("What was that one value?") == "It is 763."
+    assert provider.requests[-1].last.result.call.name == "recall"
+    assert "alpha_limit_77 = 763" in provider.requests[-1].last.text
+    assert not re.search(r"compress|recall|DOST|\[m\d", str(agent.messages))
+    assert agent.told == []
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_call_to_dost_among_the_callers_is_taken_out_and_put_back(provider, mode):
+    provider.script = in_order(read("alpha"), [RECALL, read("beta"), RECALL, read("gamma")], "Read.")
+    agent = Agent(provider, mode)
+    assert agent.turn("Read the files.") == "Read."
+    assert len(agent.messages[4].tool_calls) == 2
+    last = provider.requests[-1]
+    assert [result.call.name for result in last.results] == ["read", "recall", "read", "recall", "read"]
+    assert [result.call for result in last.results] == last.calls
+    assert "alpha_limit_77 = 763" in last.results[3].text
+    assert len(provider.requests) == 3
+
+
+def test_a_stream_reads_as_one_reply(provider):
+    provider.script = in_order(Reply("Let me look.", [RECALL]), Reply("Now this.", [RECALL, read("alpha")]))
+    agent = Agent(provider, "sync stream")
+    agent.messages.append({"role": "user", "content": "Go."})
+    agent.complete()
+    choices = [choice for chunk in agent.chunks for choice in chunk.choices]
+    assert [choice.delta.content for choice in choices if choice.delta.content] == [
+        *("Let me", " look."),
+        *("\n\nNow ", "this."),
+    ]
+    assert {call.index for choice in choices for call in choice.delta.tool_calls or ()} == {0}
+    assert [choice.finish_reason for choice in choices if choice.finish_reason] == ["tool_calls"]
+    assert [choice.delta.role for choice in choices if choice.delta.role] == ["assistant"]
+    assert len({chunk.id for chunk in agent.chunks}) == 1
+
+
+def test_text_reaches_the_caller_before_the_reply_ends():
+    from litellm.types.utils import ModelResponseStream
+
+    from dost_plugin.hosts.litellm import wrap
+
+    def completion(**_):
+        yield ModelResponseStream(choices=[{"delta": {"content": "First."}}])
+        pytest.fail("the wrapper read ahead")
+
+    messages = [{"role": "user", "content": "Go."}]
+    stream = wrap(completion, Dost({}))("gpt-4o", messages, tools=[READ], stream=True)
+    assert next(stream).choices[0].delta.content == "First."
+
+
+@pytest.mark.parametrize("mode", ["sync", "sync stream"])
+def test_the_caller_gets_the_text_and_usage_of_every_round_and_the_model_its_own_words(provider, mode):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1010}
+    provider.script = in_order(Reply("The answer.", [RECALL], usage=usage), Reply("More?", usage=usage))
+    agent = Agent(provider, mode)
+    assert agent.turn("Go.") == "The answer.\n\nMore?"
+    assert (agent.response.usage.prompt_tokens, agent.response.usage.completion_tokens) == (2000, 20)
+    if mode == "sync":
+        assert agent.response._hidden_params["response_cost"] == pytest.approx(2000 * 2.5e-6 + 20 * 1e-5)
+    agent.turn("No.")
+    replies = [message.text for message in provider.requests[-1].messages if message.role == "assistant"]
+    assert replies == ["The answer.", "More?"]
+
+
+@pytest.mark.parametrize("mode", ["sync", "sync stream"])
+def test_signed_thinking_stays_valid_around_hidden_steps(provider, mode):
+    def thought(*calls, text=""):
+        return lambda request: Reply(
+            text,
+            [call(request) if callable(call) else call for call in calls],
+            f"Step {len(request.messages)}.",
+        )
+
+    provider.script = in_order(
+        *(thought(read("alpha")), thought(read("beta")), thought(RECALL), thought(RECALL, read("gamma"))),
+        *(thought(compress), thought(read("delta")), thought(text="Read."), thought(text="Yes.")),
+    )
+    agent = Agent(provider, mode, model="anthropic/claude-fable-5-1", thinking={"type": "adaptive"})
+    assert (agent.turn("Read the files."), agent.turn("Sure?")) == ("Read.", "Yes.")
+    assert all(message.thinking for message in provider.requests[4].messages if message.role == "assistant")
+    assert SUMMARY in provider.requests[-1].text
+
+
+def test_a_model_that_keeps_calling_dost_is_left_the_callers_tools(provider):
+    provider.script = lambda request: RECALL if "recall" in request.tools else "Giving up."
+    assert Agent(provider).turn("Go.") == "Giving up."
+    assert (len(provider.requests), provider.requests[-1].tools) == (6, ["read"])
+
+
+@pytest.mark.parametrize("mode", ["sync", "async stream"])
+def test_a_model_that_never_stops_calling_dost_still_ends(provider, mode):
+    provider.script = lambda request: RECALL
+    agent = Agent(provider, mode, tools=[])
+    agent.messages += [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello."}]
+    assert not agent.turn("Go.")
+    assert agent.response.choices[0].finish_reason == "stop"
+    assert (len(provider.requests), provider.requests[-1].body["tool_choice"]) == (6, "none")
+
+
+def test_broken_arguments_get_advice_and_do_not_spoil_the_history(provider):
+    provider.script = in_order(Call("recall", '{"query": "alp'), "Done.")
+    assert Agent(provider).turn("Go.") == "Done."
+    assert "JSON object" in provider.requests[-1].last.text
+    assert provider.requests[-1].calls[0].arguments == {}
+
+
+def test_a_new_session_id_keeps_a_compression_and_a_history_cut_before_it_does_not(provider):
+    provider.script = in_order(read("alpha"), read("beta"), read("gamma"), compress, "Read.")
+    agent = Agent(provider, dost_session="first")
+    agent.turn("Read the three files.")
+    agent.options["dost_session"] = "second"
+    agent.turn("Go on.")
+    assert source("alpha") not in provider.requests[-1].text
+    del agent.messages[-3:]
+    agent.complete()
+    assert source("alpha") in provider.requests[-1].text
+    assert SUMMARY not in provider.requests[-1].text
+
+
+def test_sessions_with_the_same_opening_cannot_recall_each_other(provider):
+    provider.script = in_order(read("alpha"), "Read.", read("beta"), RECALL, "Nothing.")
+    Agent(provider, dost_session="ann").turn("Hello.")
+    Agent(provider, dost_session="bob").turn("Hello.")
+    assert "alpha_limit_77 = " not in provider.requests[-1].text
+
+
+def test_a_tool_of_the_callers_named_recall_is_the_callers(provider):
+    provider.script = in_order(Call("recall", {"memory": 3}))
+    own = {"name": "recall", "parameters": {"type": "object", "properties": {"memory": {"type": "integer"}}}}
+    agent = Agent(provider, tools=[{"type": "function", "function": own}])
+    agent.messages.append({"role": "user", "content": "Go."})
+    assert agent.complete().choices[0].message.tool_calls[0].function.name == "recall"
+
+
+@pytest.mark.parametrize(
+    ("options", "offered"),
+    [({"tools": None}, True), ({"tools": None, "model": "openai/unlisted"}, False), ({"n": 2}, False)],
+)
+def test_tools_are_offered_only_where_calls_can_be_made_and_answered(provider, options, offered):
+    agent = Agent(provider, **options)
+    agent.turn("Hello.")
+    agent.turn("Go on.")
+    assert ("recall" in provider.requests[-1].tools) == offered
+
+
+@pytest.mark.parametrize("mode", ["sync", "async stream"])
+def test_a_request_refused_as_too_long_is_tightened_once(mode):
+    script = in_order(*(read(f"file{n}") for n in range(14)), "Read.")
+    with Provider(script, Rules(window=7000)) as provider:
+        assert Agent(provider, mode).turn("Read them all.") == "Read."
+    assert 1 <= len(provider.rejected) <= 2
+
+
+def test_other_errors_reach_the_caller(provider):
+    import litellm
+
+    def refuse(request):
+        raise Rejected("no such key", 401)
+
+    provider.script = refuse
+    with pytest.raises(litellm.AuthenticationError):
+        Agent(provider).turn("Go.")
+    assert len(provider.requests) == 1
+
+
+def test_reported_usage_reaches_the_figures(provider):
+    provider.script = in_order(read("alpha"), RECALL, "Read.")
+    agent = Agent(provider, "sync stream", dost_session="s")
+    agent.turn("Go.")
+    reported = [record.usage.input for record in agent.dost.engine.journal("s").records()]
+    assert reported == [request.tokens for request in provider.requests]
+
+
+def test_switched_off_it_changes_and_stores_nothing(provider, scratch_home):
+    provider.script = in_order(read("alpha"), read("alpha"), "Read.")
+    Agent(provider, settings={"enabled": False}).turn("Go.")
+    assert provider.requests[-1].tools == ["read"]
+    assert [result.text for result in provider.requests[-1].results] == [source("alpha")] * 2
+    assert not (scratch_home / "dost").exists()
+
+
+def test_a_store_that_cannot_be_used_stops_nothing(provider, scratch_home):
+    (scratch_home / "dost").write_text("a file where the folder should be")
+    provider.script = in_order(read("alpha"), RECALL, "Read.")
+    agent = Agent(provider)
+    assert agent.turn("Go.") == "Read."
+    assert len([text for text in agent.told if "store" in text]) == 1
+
+
+def test_the_snippet_wraps_both_functions(provider):
+    snippet = runpy.run_path(str(HOOKS / "litellm" / "wrapped.py"))
+    keywords = {**Agent(provider).options, "messages": [{"role": "user", "content": "Go."}]}
+    snippet["completion"](**keywords)
+    asyncio.run(snippet["acompletion"](**keywords))
+    assert ["recall" in request.tools for request in provider.requests] == [True, True]

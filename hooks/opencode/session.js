@@ -37,14 +37,14 @@ export class Session {
     this.#needsNoModel = isCommandOutput(messages.at(-1)) && !working
   }
 
-  async request({ api, kind, window, text, send }) {
+  async request({ api, kind, window, raw, send }) {
     this.tagged = this.#expectsUsage = false
     if (kind === "turn" && this.#needsNoModel) return emptyReply(api)
     if (!api) {
       this.user.tell("DOST cannot rewrite this provider's requests, so they go out as they are.")
-      return send(text)
+      return send(raw)
     }
-    const body = JSON.parse(text)
+    const body = await new Response(raw).json()
     const params = { session: this.id, api, kind, window: Number(window) || null, body }
     const history = withoutStubs(body)
     const forward = (view) => {
@@ -78,7 +78,7 @@ export class Session {
     if (this.tagged) {
       this.user.tell(
         "OpenCode's requests are bypassing DOST, so nothing is pruned. " +
-          "Unset OPENCODE_EXPERIMENTAL_NATIVE_LLM, or whatever else replaces its HTTP client.",
+          "Unset OPENCODE_EXPERIMENTAL_NATIVE_LLM, or list DOST before plugins that bring their own fetch.",
       )
     }
     if (this.#expectsUsage) this.child.send("usage", { session: this.id, tokens })

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -51,10 +52,13 @@ class Team:
         return {session: engine.journal(session).records() for session in engine.store().sessions()}
 
     def wait_for_usage(self):
+        self.wait_for(lambda: all(record.usage for records in self.records().values() for record in records))
+
+    def wait_for(self, logged):
         """LiteLLM logs a reply after sending it."""
         deadline = time.monotonic() + 20
-        while not all(record.usage for records in self.records().values() for record in records):
-            assert time.monotonic() < deadline, "the usage was never reported"
+        while not logged():
+            assert time.monotonic() < deadline, "the callback never heard of the reply"
             time.sleep(0.02)
 
     def run(self, api, key, model="gpt", workers=1, **options):
@@ -166,7 +170,7 @@ def team(running):
         ("responses", "claude", False),
     ],
 )
-def test_a_task_past_the_window_is_folded_once_over_and_its_usage_counted(team, api, model, stream):
+def test_a_task_past_the_window_is_folded_and_its_usage_counted(team, api, model, stream):
     sent = team.run(api, "ann", model, stream=stream)
     assert len(json.dumps(request(api, model, STEPS))) / 4 > 1.3 * WINDOW
     assert "Never touch setup.py." in sent[-1].text
@@ -223,6 +227,19 @@ def test_the_files_in_an_aider_chat_outlast_a_fold(team):
     seen = team.post("chat", {"model": "gpt", "messages": messages[:-1]}, "ann")
     assert files in seen.text
     assert source(0, "again") not in seen.text
+
+
+@pytest.mark.parametrize(("api", "model"), [("chat", "gpt"), ("messages", "claude"), ("responses", "gpt")])
+def test_after_a_refusal_for_length_the_clients_next_try_fits(team, monkeypatch, api, model):
+    body = request(api, model, 5)
+    size = team.post(api, body, "ann").tokens
+    team.wait_for_usage()
+    monkeypatch.setattr(team.provider, "rules", Rules(window=size - 100))
+    with pytest.raises(urllib.error.HTTPError, match="400"):
+        team.post(api, body, "bob")
+    team.wait_for(lambda: len({records[0].figures.tokens for records in team.records().values()}) == 2)
+    team.provider.rejected.clear()
+    assert team.post(api, body, "bob").tokens < size
 
 
 def test_requests_go_through_while_redis_is_down(team):

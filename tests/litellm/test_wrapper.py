@@ -7,7 +7,9 @@ import runpy
 import pytest
 
 from dost_plugin import Dost
+from dost_plugin.errors import StoreError
 from dost_plugin.paths import HOOKS
+from dost_plugin.store.sqlite import SqliteStore
 from tests.support.provider import Call, Provider, Rejected, Reply, Rules, in_order
 
 READ = {"type": "function", "function": {"name": "read", "parameters": {"type": "object", "properties": {}}}}
@@ -296,6 +298,18 @@ def test_a_store_that_cannot_be_used_stops_nothing(provider, scratch_home):
     agent = Agent(provider)
     assert agent.turn("Go.") == "Read."
     assert len([text for text in agent.told if "store" in text]) == 1
+
+
+def test_a_compression_holds_while_the_store_is_down(provider, monkeypatch):
+    def fail(*_):
+        raise StoreError("The store is down.")
+
+    provider.script = in_order(read("alpha"), read("beta"), read("gamma"), compress, "Read.")
+    agent = Agent(provider)
+    agent.turn("Read the three files.")
+    monkeypatch.setattr(SqliteStore, "_run", fail)
+    agent.turn("Go on.")
+    assert extends(provider.requests[-1], provider.requests[-2])
 
 
 def test_the_snippet_wraps_both_functions(provider):

@@ -21,8 +21,8 @@ PARAGRAPH = "\n\n"
 
 
 class Exchange:
-    def __init__(self, dost: Dost, keywords: Json, session: str | None) -> None:
-        self._dost = dost
+    def __init__(self, dost: Dost, steps: HiddenSteps, keywords: Json, session: str | None) -> None:
+        self._dost, self._steps = dost, steps
         self._body = body_of(keywords)
         self._options = {key: value for key, value in keywords.items() if key not in self._body}
         self._session, self._kind = recognise({"x-dost-session": str(session or "")}, self._body)
@@ -36,8 +36,7 @@ class Exchange:
             and dost.engine.settings(str(self._body.get("model"))) is not None
         )
         if self.active:
-            self._steps = HiddenSteps(dost, self._session, self._body["messages"])
-            self._history = self._steps.spliced()
+            self._history = steps.splice(self._session, self._body["messages"])
             if _can_call_tools(keywords):
                 callers = {_name(tool) for tool in self._body.get("tools", ())}
                 self.tools = {tool.name for tool in dost.engine.tools()} - callers
@@ -82,7 +81,8 @@ class Exchange:
         if ours or self._hidden.steps:
             self._hidden.reasoning = {key: reply[key] for key in REASONING if key in reply}
             self._hide(response)
-            self._steps.keep(plain(response.choices[0].message), self._hidden)
+            seen = [*self._body["messages"], plain(response.choices[0].message)]
+            self._steps.keep(self._session, seen, self._hidden)
         if len(ours) == len(calls):
             self._dost.on_turn_end(session=self._session)
         return False

@@ -8,6 +8,8 @@ the caller did get, and put back wherever that reply appears.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import accumulate
 
 from dost_plugin import Dost
 from dost_plugin.conversation import Json, fingerprint, without_reminders
@@ -17,6 +19,7 @@ from dost_plugin.store import FORKS
 
 REASONING = ("reasoning_content", "thinking_blocks", "reasoning_items")
 _TABLE = "hidden"
+_SESSIONS_IN_MEMORY = 64
 
 
 @dataclass
@@ -34,52 +37,55 @@ class Hidden:
 
 
 class HiddenSteps:
-    """The hidden steps of one history. While the store fails there are none, and the engine says why."""
+    """Those of every session. While the store fails, which the engine reports, memory serves."""
 
-    def __init__(self, dost: Dost, session: str, history: list[Json]) -> None:
-        self._engine, self._session, self._history = dost.engine, session, history
-        self._replies: dict[int, str] = {}
-        self._end = ""
-        for index, message in enumerate(history):
-            self._end = _link(self._end, message)
-            if message.get("role") == "assistant":
-                self._replies[index] = self._end
+    def __init__(self, dost: Dost) -> None:
+        self._engine = dost.engine
+        self._in_memory = lru_cache(_SESSIONS_IN_MEMORY)(lambda session: dict[str, Json]())
 
-    def spliced(self) -> list[Json]:
+    def splice(self, session: str, history: list[Json]) -> list[Json]:
         """The history as the model lived it."""
-        rows: dict[str, Json] = {}
+        replies = {at: key for at, key in enumerate(_keys(history)) if history[at].get("role") == "assistant"}
+        rows = self._in_memory(session)
         with suppress(StoreError):
-            rows = self._load()
-        messages = list(self._history)
-        for index, key in reversed(self._replies.items()):
+            rows.update(self._load(session, list(replies.values())))
+        messages = list(history)
+        for at, key in reversed(replies.items()):
             if key in rows:
-                end = index + 1
+                end = at + 1
                 while end < len(messages) and messages[end].get("role") == "tool":
                     end += 1
-                messages[index:end] = _restore(Hidden(**rows[key]), *messages[index:end])
+                messages[at:end] = _restore(Hidden(**rows[key]), *messages[at:end])
         return messages
 
-    def keep(self, reply: Json, hidden: Hidden) -> None:
+    def keep(self, session: str, history: list[Json], hidden: Hidden) -> None:
+        """`history` ends with the reply that the caller gets."""
+        rows = {_keys(history)[-1]: vars(hidden)}
+        self._in_memory(session).update(rows)
         with suppress(StoreError):
-            self._save({_link(self._end, reply): vars(hidden)})
+            self._save(session, rows)
 
-    def _load(self) -> dict[str, Json]:
+    def _load(self, session: str, keys: list[str]) -> dict[str, Json]:
         store = self._engine.store()
-        rows = store.table(self._session, _TABLE)
-        if rows or not self._replies:
+        rows = store.table(session, _TABLE)
+        if rows or not keys:
             return rows
         # A history that began under another session id brings its hidden steps along. The empty row
         # records that the search was made.
-        for key, owner in store.find(list(self._replies.values())).items():
+        for key, owner in store.find(keys).items():
             if row := store.get(owner, [(_TABLE, key)]).get((_TABLE, key)):
                 rows[key] = row
-        self._save({"": {}, **rows})
+        self._save(session, {"": {}, **rows})
         return rows
 
-    def _save(self, rows: dict[str, Json]) -> None:
+    def _save(self, session: str, rows: dict[str, Json]) -> None:
         addressed = {(_TABLE, key): row for key, row in rows.items()}
         findable = {(FORKS, key): True for key in rows if key}
-        self._engine.store().put(self._session, addressed | findable, self._engine.clock())
+        self._engine.store().put(session, addressed | findable, self._engine.clock())
+
+
+def _keys(history: list[Json]) -> list[str]:
+    return list(accumulate(history, _link, initial=""))[1:]
 
 
 def _link(chain: str, message: Json) -> str:

@@ -5,9 +5,11 @@ deployment hook runs again when LiteLLM bridges two formats, and would take the 
 """
 
 from asyncio import to_thread
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+from litellm.exceptions import ContextWindowExceededError
 from litellm.integrations.custom_logger import CustomLogger
 
 from dost_plugin import Dost
@@ -24,7 +26,7 @@ _APIS = {
     "anthropic_messages": "messages",
     "aresponses": "responses",
 }
-_REPORT = "dost_report_usage"
+_REPORT, _TIGHTEN = "dost_report_usage", "dost_tighten"
 
 
 class Callback(CustomLogger):
@@ -49,8 +51,17 @@ class Callback(CustomLogger):
         if report and usage and not kwargs.get("cache_hit"):
             await to_thread(report, usage)
 
+    async def async_log_failure_event(
+        self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any
+    ) -> None:
+        """A callback cannot send a request again, but it can see to it that the client's next try fits."""
+        too_long = isinstance(kwargs.get("exception"), ContextWindowExceededError)
+        if too_long and (tighten := kwargs.pop(_TIGHTEN, None)):
+            await to_thread(tighten)
+
     def _rewrite(self, data: Json, api: Any, tenant: str, team: str | None) -> None:
         # These details come back as `kwargs` when the reply is logged, and are freed with the request.
+        # They hold functions and not the history, because other callbacks may print them.
         details = data["litellm_logging_obj"].model_call_details
         body = body_of(data)
         if _REPORT in details or _is_view(body):
@@ -65,9 +76,8 @@ class Callback(CustomLogger):
         if prompt:
             kind = "turn" if prompt.current else "count"
         reserved = prompt.lifted_tokens() if prompt else 0
-        view = self._dost.before_request(
-            history, api, session, kind=kind, window=window, reserved=reserved, offer_tools=False
-        )
+        rewrite = partial(self._dost.before_request, history, api, session, kind=kind, offer_tools=False)
+        view = rewrite(window=window, reserved=reserved)
         if view != history:
             view = prompt.around(view) if prompt else view
             for key in body.keys() - view.keys():
@@ -75,6 +85,7 @@ class Callback(CustomLogger):
             data.update({key: plain(value) for key, value in view.items() if key != "model"})
         if kind == "turn":
             details[_REPORT] = lambda usage: self._dost.report_usage(usage, session=session, body=history)
+            details[_TIGHTEN] = lambda: rewrite(window=window, reserved=reserved, overflowed=True)
 
 
 def _named_session(data: Json) -> str:

@@ -10,6 +10,7 @@ from litellm.exceptions import ContextWindowExceededError
 
 from dost_plugin import Dost
 from dost_plugin.hosts.litellm.exchange import Exchange
+from dost_plugin.hosts.litellm.hidden import HiddenSteps
 from dost_plugin.hosts.litellm.stream import StreamFilter
 
 T = TypeVar("T")
@@ -23,12 +24,14 @@ def wrap(completion: Callable[..., T], dost: Dost | None = None) -> Callable[...
     same user message share a session, so give it wherever one program serves several people.
     """
     dost = dost or Dost()
+    steps = HiddenSteps(dost)
 
     def begin(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Exchange:
         if len(arguments) > 2:
             raise TypeError("with DOST, pass all arguments after `model` and `messages` by keyword")
         session = keywords.pop("dost_session", None)
-        return Exchange(dost, dict(zip(("model", "messages"), arguments, strict=False), **keywords), session)
+        named = dict(zip(("model", "messages"), arguments, strict=False), **keywords)
+        return Exchange(dost, steps, named, session)
 
     def blocking(*arguments: Any, **keywords: Any) -> Any:
         exchange = begin(arguments, keywords)
@@ -78,8 +81,12 @@ async def _ask_async(send: Send, exchange: Exchange) -> Any:
 def _stream(send: Send, exchange: Exchange, chunks: Any) -> Iterator[Any]:
     visible = StreamFilter(exchange)
     while True:
-        for chunk in chunks:
-            yield from visible.feed(chunk)
+        try:
+            for chunk in chunks:
+                yield from visible.feed(chunk)
+        finally:
+            if hasattr(chunks, "close"):  # a caller that leaves ends the provider's work too
+                chunks.close()
         if not visible.end_reply():
             break
         chunks = _ask(send, exchange)
@@ -94,7 +101,7 @@ async def _stream_async(send: Send, exchange: Exchange, chunks: Any) -> AsyncIte
                 for shown in visible.feed(chunk):
                     yield shown
         finally:
-            if hasattr(chunks, "aclose"):  # a caller that leaves ends the provider's work too
+            if hasattr(chunks, "aclose"):
                 await chunks.aclose()
         if not await to_thread(visible.end_reply):
             break

@@ -61,15 +61,26 @@ async function server({ client, directory }, { python, timeout = 30 } = {}) {
       parts.splice(0, parts.length, { ...shown, metadata: { dost: true } }, ...asked)
     },
 
+    async "experimental.session.compacting"({ sessionID }) {
+      session(sessionID).digest = await child.ask("digest", { session: sessionID }).catch(() => "")
+    },
+
     "experimental.chat.messages.transform"(_, { messages }) {
-      if (messages.length) session(messages[0].info.sessionID).read(messages)
+      if (!messages.length) return
+      const { info } = messages[0]
+      const current = session(info.sessionID)
+      current.read(messages)
+      // Compaction flattens these copies into one message, whose middle is cut if it is past the window.
+      // With the digest in front, the summariser still learns what was said and done there.
+      const parts = [{ type: "text", text: current.digest }]
+      if (current.digest) messages.unshift({ info: { ...info, role: "user" }, parts })
     },
 
     "chat.headers"({ sessionID, agent, model }, { headers }) {
       if (agent === "title" || TAG in headers) return // a side request, or a second copy of this plugin
       const kind = agent === "compaction" ? "compaction" : "turn"
       headers[TAG] = wire.tag({ session: sessionID, kind, window: model.limit.input || model.limit.context })
-      session(sessionID).tagged = true
+      Object.assign(session(sessionID), { tagged: true, digest: "" })
     },
 
     event({ event: { type, properties } }) {

@@ -12,6 +12,7 @@ export class Session {
   busy = false
   interjected = false // the latest /dost command came while the agent was working
   tagged = false // a request was tagged and has not reached `fetch`
+  digest = "" // of the folded steps, while OpenCode prepares its own compaction
   #needsNoModel = false
   #outcomes = {}
   #reported = new Set()

@@ -79,6 +79,7 @@ def session():
         ("trust", "/dost restore"),
         (f"pin {FACT}", f"1. {FACT}"),
         ('pin "Use tabs."', "1. Use tabs."),
+        ('"pin Use tabs."', "1. Use tabs."),
         ("pin", "no pins"),
         ("pin --remove 3", "Error: Session s1 has no pin"),
         ("restore", "Error: Missing argument"),

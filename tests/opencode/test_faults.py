@@ -21,7 +21,7 @@ def test_a_killed_missing_or_hung_child_with_bound_thinking_and_a_history_past_t
         f'#!/bin/sh\necho $$ > {shlex.quote(str(pid))}\nexec {shlex.quote(sys.executable)} "$@"\n'
     )
     python.chmod(0o755)
-    host = opencode("messages", window=24_000, plugin=[[str(PLUGIN), {"python": str(python), "timeout": 10}]])
+    host = opencode("messages", window=24_000, plugin=[[str(PLUGIN), {"python": str(python), "timeout": 20}]])
     small = [read(host.write(f"small{n}.py", source(f"small{n}", 3))) for n in range(4)]
     host.say("Read every part.", *reads(host, 24), "All read.")
 

@@ -87,11 +87,15 @@ def test_a_view_that_is_refused_as_too_long_is_tightened_and_sent_again(opencode
 
 def test_opencodes_own_compaction_fits_and_the_next_request_starts_clean(opencode):
     host = opencode("messages", window=24_000)
-    host.say("Read every part.", *reads(host, 30), "All read.")
+    parts = reads(host, 60)  # OpenCode cuts each result to 2,000 characters for its summariser
+    host.say("Read every part.", *parts[:30], "Half read.")
+    host.say("Never touch vendor/. Read on.", *parts[30:], "All read.")
     requests = host.script("The agent read thirty parts.")
     host.call("{session}/summarize", {"providerID": "mock", "modelID": host.model})
     (compaction,) = requests
+    assert "lines left out" in compaction.text
     assert "Read every part." in compaction.text
+    assert "Never touch vendor/." in compaction.text
     assert "Create a new anchored summary" in compaction.text
     after = host.say("Carry on.", "Done.")[0]
     assert "The agent read thirty parts." in after.text

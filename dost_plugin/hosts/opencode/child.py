@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from dost_plugin import Dost
+from dost_plugin.edits import Fold
 from dost_plugin.engine.record import Record
 
 Json = dict[str, Any]
@@ -51,6 +52,16 @@ class Child:
         )
         record = self._dost.engine.last_record(session)
         return {"view": view, "toast": self._toast(record) if record and record is not earlier else None}
+
+    def digest(self, session: str) -> str:
+        """All that stands in for folded steps in the session's latest view."""
+        if not self._dost.engine.settings():
+            return ""
+        journal = self._dost.engine.journal(session)
+        record = journal.record()
+        edits = journal.edits(journal.archive().history(record.tip)).values() if record else ()
+        folds = sorted((edit for edit in edits if isinstance(edit, Fold)), key=lambda fold: fold.first)
+        return "\n\n".join(text for fold in folds for text in (fold.system, fold.text) if text)
 
     def tool(self, session: str, name: str, arguments: Json) -> str:
         return self._dost.call_tool(name, arguments, session=session)

@@ -16,7 +16,7 @@ _TAKE_PROSE = ("pin", "compress")
 
 def run(line: str, session: str) -> dict[str, str]:
     """The `output` for the user, and a `prompt` if the model is to act at once."""
-    name, rest = [*line.split(maxsplit=1), "", ""][:2]
+    name, rest = [*_unquoted(line).split(maxsplit=1), "", ""][:2]
     if name not in NAMES.split():
         listing = [f"/dost {name:9} {main.commands[name].get_short_help_str(80)}" for name in NAMES.split()]
         return {"output": "\n".join(listing)}
@@ -43,5 +43,10 @@ def run(line: str, session: str) -> dict[str, str]:
 def _arguments(name: str, rest: str) -> list[str]:
     """Split as people type in a chat, where apostrophes and backslashes are just text."""
     if name in _TAKE_PROSE and not rest.startswith("--"):
-        return ["--", re.sub(r'\A"([^"]*)"\Z', r"\1", rest)]
+        return ["--", _unquoted(rest)]
     return [quoted or word for quoted, word in re.findall(r'"([^"]+)"(?!\S)|(\S+)', rest)]
+
+
+def _unquoted(text: str) -> str:
+    """`opencode run` quotes an argument that holds a space."""
+    return re.sub(r'\A"([^"]*)"\Z', r"\1", text)

@@ -111,7 +111,7 @@ def test_a_long_chat_folds_around_the_files_and_the_instructions(api, options, s
     (folder / "calc.py").write_text("def add(a, b):\n    return a + b\n")
     (folder / "STYLE.md").write_text("Names are plain words.\n")
     typed = ["Rename add to plus. Never touch the legacy code."]
-    for number in range(24):
+    for number in range(18):  # past its own count of the window, aider would leave its reminder out
         typed += [f"/run git --no-pager grep --untracked -h rate_{number}_", f"What does table {number} do?"]
     typed += ["Rename plus to total.", "/exit"]
 
@@ -149,7 +149,7 @@ def test_a_long_chat_folds_around_the_files_and_the_instructions(api, options, s
 
     turns = [request for request in provider.requests if len(request.messages) > 2]
     assert {request.api for request in turns} == {api}
-    assert len(turns) == 27
+    assert len(turns) == 21
     for request in turns:
         assert request.messages[0].text == turns[0].messages[0].text
         assert request.text.count("# *SEARCH/REPLACE block* Rules:") == 2
@@ -158,7 +158,7 @@ def test_a_long_chat_folds_around_the_files_and_the_instructions(api, options, s
         assert not request.tools
     last = turns[-1].text
     assert "Never touch the legacy code." in last
-    assert source(23, 150) in last
+    assert source(17, 150) in last
     assert source(0, 150) not in last
     assert "def misremembered" not in last
     assert "recall" not in last

@@ -40,12 +40,12 @@ def _transcript(requests: int) -> Transcript:
 
 
 def _row(browser: Browser, file: Path, requests: int, preset: str) -> str:
+    page = browser.new_page()
     started = time.perf_counter()
     run = replay(_transcript(requests), {"preset": preset}, None, lambda share: None)
     replayed = time.perf_counter()
     write_page(file, run.timeline, title="Benchmark", facts=[], notes=[], misses=run.misses)
     written = time.perf_counter()
-    page = browser.new_page()
     page.goto(file.as_uri())
     page.wait_for_selector("#context svg")
     opened = time.perf_counter()

@@ -62,6 +62,8 @@ def replay(
                 )
                 progress(number / len(transcript.requests))
             timeline = Timeline(dost.engine.journal(_SESSION))
+    # Advice about files in the store's folder went with the folder.
+    notices = [". ".join(part for part in notice.split(". ") if home not in part) for notice in notices]
     if not timeline.moments:
         raise DostError(" ".join(["DOST could reach the history of none of its requests.", *notices]))
 

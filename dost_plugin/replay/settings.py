@@ -47,4 +47,6 @@ def replay_settings(presets: list[str], notify: Callable[[str], None]) -> list[J
         **written(layers.entries("")),
         "models": {glob: written(layer) for glob, layer in models.items()},
     }
+    # No model calls `recall` here, so its encoder need not be loaded.
+    common.setdefault("judgment", {}).setdefault("recall", {})["encoder"] = None
     return [{**common, "preset": preset} for preset in presets or [layers.settings("").preset]]

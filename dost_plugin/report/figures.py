@@ -19,7 +19,7 @@ _KINDS = {
     "opaque": "Other",
 }
 _DOSTS = "DOST's own text"
-_NAMED_TOOLS = 4
+_NAMED_TOOLS = 3
 
 
 @dataclass
@@ -62,6 +62,7 @@ def shares(timeline: Timeline) -> list[tuple[str, int, int]]:
     sent: Counter[str] = Counter()
     times_held: Counter[int] = Counter()
     times_shown: Counter[int] = Counter()
+    times_replaced: Counter[tuple[int, int, int]] = Counter()
     for moment in timeline.moments:
         view, figures = timeline.view(moment), moment.record.figures
         times_held.update(step.number for step in view.history)
@@ -77,9 +78,11 @@ def shares(timeline: Timeline) -> list[tuple[str, int, int]]:
             if isinstance(edit, Fold | Note):
                 sent[_DOSTS] += edit.tokens
             elif isinstance(edit, Replace) and view.replacement(edit.at) is edit:
-                step = view.history[edit.position]
-                for part in step.parts[edit.at[1] :][:1]:  # the host may have added it since
-                    sent[_kind(step, part)] += edit.tokens - part.tokens
+                times_replaced[view.history[edit.position].number, edit.at[1], edit.tokens] += 1
+    for (number, place, tokens), count in times_replaced.items():
+        step = timeline.versions[number][0]
+        for part in step.parts[place : place + 1]:  # none, if the host added the part later
+            sent[_kind(step, part)] += count * (tokens - part.tokens)
     for side, times in ((raw, times_held), (sent, times_shown)):
         for number, count in times.items():
             step = timeline.versions[number][0]

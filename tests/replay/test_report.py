@@ -10,6 +10,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from dost_plugin import Dost
 from dost_plugin.cli import main
+from dost_plugin.replay import readers
+from dost_plugin.replay.run import replay
+from dost_plugin.report.figures import shares
+from dost_plugin.report.timeline import Timeline
 from tests.support.hosts import program
 
 DEBUGGING = Path(__file__).parents[2] / "examples" / "debugging-session.json"
@@ -84,13 +88,15 @@ def test_a_fold_can_be_reached_and_opened_by_keyboard_on_a_narrow_screen(browser
         page.locator("#request").press("Home")
         expect(page.locator("#picked")).to_have_text("Request 1 of 79")
         expect(page.locator(".edit")).to_have_count(0)
-        for _ in range(2):
-            page.locator("#next-rewrite").press("Enter")
+        page.locator("#next-rewrite").press("Enter")
         expect(page.locator("#about")).to_contain_text("Because")
         expect(page.locator(".row:has(.folded) .edit pre")).to_contain_text("[DOST")
         page.locator(".folded summary", has_text="README.md").press("Enter")
         expect(page.locator(".folded pre").last).to_contain_text("Monthly invoices for metered subscriptions")
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        page.locator("#request").press("End")
+        page.locator(".folded .run > summary").press("Enter")
+        expect(page.locator(".folded .run")).to_contain_text("Back from the call with finance")
 
 
 def test_the_theme_follows_the_system_and_the_button(browser, tmp_path):
@@ -124,3 +130,21 @@ def test_the_page_grows_with_the_history_and_not_with_its_square(tmp_path):
         return (tmp_path / "r.html").stat().st_size
 
     assert size(120) < 3 * size(40)
+
+
+def test_where_the_tokens_go_adds_up_to_the_totals():
+    (transcript,) = readers.read(DEBUGGING)
+    timeline = replay(transcript, {"preset": "balanced"}, None, lambda share: None).timeline
+    names, raw, sent = zip(*shares(timeline), strict=True)
+    assert {"Results of bash", "Results of read", "System prompt", "DOST's own text"} < set(names)
+    assert (sum(raw), sum(sent)) == (timeline.totals.raw.tokens, timeline.totals.sent.tokens)
+
+
+def test_a_fork_shows_the_edits_that_it_inherited_and_counts_only_its_own_requests():
+    live, messages = Dost({"preset": "dcp"}), read_twice("notes.txt")
+    for length in (1, 3, 5):
+        live.before_request({"messages": messages[:length]}, session="parent")
+    more = [{"role": "assistant", "content": "done"}, {"role": "user", "content": "and now?"}]
+    live.before_request({"messages": messages + more}, session="fork")
+    (moment,) = Timeline(live.engine.journal("fork")).moments
+    assert "deduplication" in {edit.strategy for edit in moment.edits.values()}

@@ -5,6 +5,7 @@ const PARTS = {
   system: "System message", reminder: "Host's reminder", opaque: "Passed through",
 };
 const SHOWN_AT_EACH_END = 2;
+const LONG_LIST = 30;
 
 const size = (tokens) => element("span", "size", compact(tokens));
 const partName = (part) => `${PARTS[part.kind]} ${["call", "result"].includes(part.kind) ? part.tool : ""}`.trim();
@@ -83,16 +84,20 @@ function stepRow(step, edits, request) {
 function foldRow(fold, history) {
   const hidden = history.slice(fold.first, fold.last + 1).filter((step) => !fold.keep.includes(step.index));
   const heading = element("div", "soft", size(total(hidden)), `${counted(hidden.length, "step")} folded`);
-  const list = element("div", "folded", ...hidden.map(original));
+  const rest = hidden.slice(LONG_LIST);
+  const more = rest.length && disclosure("run", [counted(rest.length, "more step")], () => rest.map(original));
+  const list = element("div", "folded", ...hidden.slice(0, LONG_LIST).map(original), more);
   return row(cell(heading, list), editCard(fold, "In their place"));
 }
 
-/** The middle of a long run of untouched steps is one line until it is opened. */
-function quietRows(run, request) {
-  const rows = (some) => some.map((step) => stepRow(step, [], request));
-  if (run.length < 4 * SHOWN_AT_EACH_END) return rows(run);
+/** The middle of a long run of steps with no new edit is one line until it is opened. */
+function quietRows(run, byStep, request) {
+  const rows = (some) => some.map((step) => stepRow(step, byStep.get(step.index) ?? [], request));
   const middle = run.slice(SHOWN_AT_EACH_END, -SHOWN_AT_EACH_END);
-  const more = disclosure("run", [size(total(middle)), `${middle.length} more steps with no edit`], () => rows(middle));
+  const edited = middle.filter((step) => byStep.has(step.index)).length;
+  if (middle.length < (edited ? LONG_LIST : 2 * SHOWN_AT_EACH_END)) return rows(run);
+  const label = `${middle.length} more steps, ${edited ? `${edited} of them edited earlier` : "with no edit"}`;
+  const more = disclosure("run", [label], () => rows(middle));
   return [...rows(run.slice(0, SHOWN_AT_EACH_END)), more, ...rows(run.slice(-SHOWN_AT_EACH_END))];
 }
 
@@ -104,12 +109,12 @@ function compare(request) {
   const rows = [element("div", "row columns", cell(size(raw), "History"), cell(size(sent), "What the model got"))];
   rows.push(...headRows(request, edits));
   const quiet = [];
-  const add = (...more) => rows.push(...quietRows(quiet.splice(0), request), ...more);
+  const add = (...more) => rows.push(...quietRows(quiet.splice(0), byStep, request), ...more);
   for (const step of history) {
     const fold = folds.find(({ first, last }) => first <= step.index && step.index <= last);
     if (fold?.first === step.index) add(foldRow(fold, history));
     if (fold && !fold.keep.includes(step.index)) continue;
-    if (byStep.has(step.index)) add(stepRow(step, byStep.get(step.index), request));
+    if (byStep.get(step.index)?.some((edit) => edit.isNew)) add(stepRow(step, byStep.get(step.index), request));
     else quiet.push(step);
   }
   add();

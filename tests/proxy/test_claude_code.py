@@ -11,22 +11,14 @@ from tests.proxy.agents import (
     line,
     long_review,
     offline_env,
-    project,
     read_and_recall,
     saved,
     scripted,
 )
 from tests.support.hosts import npm_host, run_host
-from tests.support.provider import Call, Provider
+from tests.support.provider import Call
 
 pytestmark = pytest.mark.host
-
-
-@pytest.fixture
-def provider():
-    with Provider() as provider:
-        yield provider
-    assert not provider.rejected
 
 
 @pytest.fixture
@@ -36,11 +28,6 @@ def env(scratch_home, provider):
     assert (host / "claude").exists()
     login = {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_API_KEY": "made-up"}
     return offline_env(scratch_home, host, provider, **login, **dict.fromkeys(quiet, "1"))
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return project(tmp_path / "project")
 
 
 @pytest.fixture

@@ -118,6 +118,13 @@ def test_a_count_counts_the_view_and_like_a_title_changes_no_state():
     assert proxy.dost.engine.journal("s").record() == before
 
 
+def test_a_proxy_behind_another_leaves_its_views_alone(provider):
+    with serving(provider.url) as far, serving(far.url) as near:
+        ask(near.url, "chat", history("chat", 3))
+    assert len(provider.requests) == 1
+    assert list(near.dost.engine.store().sessions()) == ["s"]
+
+
 def test_with_dost_off_the_very_bytes_go_out():
     sent, seen = json.dumps(history("chat", 150), indent=1).encode(), []
 

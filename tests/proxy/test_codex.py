@@ -11,24 +11,16 @@ from tests.proxy.agents import (
     line,
     long_review,
     offline_env,
-    project,
     read_and_recall,
     saved,
     scripted,
 )
 from tests.support.hosts import npm_host, run_host
-from tests.support.provider import Call, Provider
+from tests.support.provider import Call
 
 pytestmark = pytest.mark.host
 # The model only reads files that the test wrote, and Codex's sandbox cannot start inside most containers.
 EXEC = [*DOST_RUN, "codex", "exec", "-s", "danger-full-access"]
-
-
-@pytest.fixture
-def provider():
-    with Provider() as provider:
-        yield provider
-    assert not provider.rejected
 
 
 @pytest.fixture
@@ -47,11 +39,6 @@ def env(scratch_home, provider, config):
     return offline_env(scratch_home, npm_host("@openai/codex@0.177.3"), provider, TEAM_KEY="made-up")
 
 
-@pytest.fixture
-def folder(tmp_path):
-    return project(tmp_path / "project")
-
-
 def read_in_script(number):
     return Call("exec", f'text(await tools.exec_command({{"cmd": "cat rates_{number}.py"}}));')
 
@@ -67,7 +54,7 @@ def dost(name, arguments):
 @pytest.mark.parametrize(
     ("model", "read"), [([], read_in_script), (["-m", "gpt-5.5"], read_in_call)], ids=["default", "gpt-5.5"]
 )
-def test_a_long_task_folds_compresses_and_recalls(provider, env, folder, model, read, config):
+def test_a_long_task_folds_compresses_recalls_and_compacts(provider, env, folder, model, read, config):
     provider.script = scripted(long_review(read, dost))
     done = run_host([*EXEC, *model, "Review the rate tables. Never touch legacy.py."], env, folder)
     assert done.stdout.strip() == "The review is finished."
@@ -75,6 +62,17 @@ def test_a_long_task_folds_compresses_and_recalls(provider, env, folder, model, 
     assert provider.requests[-1].headers["authorization"] == "Bearer made-up"
     [transcript] = config.parent.glob("sessions/**/*.jsonl")
     assert line(1) in transcript.read_text()
+
+    before = len(provider.requests)
+    provider.script = lambda request: "Every table was reviewed."
+    run_host(
+        [*EXEC, *model, "-c", "model_auto_compact_token_limit=20000", "resume", "--last", "And now?"],
+        env,
+        folder,
+    )
+    last, compaction = provider.requests[before - 1 : before + 1]
+    assert '"request_kind":"compaction"' in compaction.headers["x-codex-turn-metadata"]
+    assert compaction.tokens < last.tokens + 5_000
 
 
 def test_tools_follow_a_subagent_and_a_new_conversation(provider, env, folder):

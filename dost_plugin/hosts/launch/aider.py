@@ -57,8 +57,9 @@ async def wire(args: Sequence[str], listen: Listen, scratch: Path) -> Wired:
 
     ours = []
     for default, names in _PROVIDERS.items():
-        base_url = next((env[name] for name in names if env.get(name)), default)
-        ours += ["--set-env", f"{names[0]}={await listen(Upstream(base_url.removesuffix('/v1/messages')))}"]
+        name = next(filter(env.get, names), "")
+        upstream = Upstream(env.get(name, default).removesuffix("/v1/messages"), name)
+        ours += ["--set-env", f"{names[0]}={await listen(upstream)}"]
     # Only --set-env wins over aider's .env files. It displaces the config's list, which may hold
     # keys, so that goes by the environment and not on a command line.
     end = args.index("--") if "--" in args else len(args)

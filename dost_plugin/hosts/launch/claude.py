@@ -24,7 +24,7 @@ async def wire(args: Sequence[str], listen: Listen, scratch: Path) -> Wired:
                 f"With {name} set, Claude Code ignores {_BASE_URL}, so DOST cannot see its requests."
             )
 
-    ours = {_BASE_URL: await listen(Upstream(env.get(_BASE_URL) or "https://api.anthropic.com"))}
+    ours = {_BASE_URL: await listen(Upstream(env.get(_BASE_URL) or "https://api.anthropic.com", _BASE_URL))}
     # These headers mark side requests. Claude Code sends them unasked only straight to Anthropic.
     ours["CLAUDE_CODE_GATEWAY_HINT_HEADERS"] = env.get("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1")
     settings.setdefault("env", {}).update(ours)  # a settings file would win over the process's environment

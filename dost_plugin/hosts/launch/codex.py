@@ -45,7 +45,7 @@ async def wire(args: Sequence[str], listen: Listen, scratch: Path) -> Wired:
         )
 
     ours = {
-        key: await listen(Upstream(str(config[key])) if config.get(key) else OpenAI()),
+        key: await listen(Upstream(str(config[key]), key) if config.get(key) else OpenAI()),
         "mcp_servers.dost.command": MCP_SERVER["command"],
         "mcp_servers.dost.args": MCP_SERVER["args"],
         # Codex strips a server's environment, and ours must find the same settings and store as the proxy.

@@ -19,9 +19,11 @@ from dost_plugin.hosts.proxy.replies import Reply
 from dost_plugin.hosts.proxy.upstream import Upstream
 from dost_plugin.hosts.proxy.workers import Workers
 
+_LOOPBACK = ("127.0.0.1", "localhost")
+_PRUNED = "x-dost-pruned"
 _HOP_BY_HOP = (
     "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
-    "transfer-encoding upgrade host expect x-dost-session"
+    f"transfer-encoding upgrade host expect x-dost-session {_PRUNED}"
 )
 # aiohttp logs a malformed request with its header lines, and those hold credentials.
 _SILENT = logging.Logger("dost.proxy", logging.CRITICAL + 1)
@@ -46,6 +48,8 @@ class Proxy:
                     sock_connect=30
                 ),  # how long to wait for a reply is the host's choice
                 proxy=upstream.network_proxy,
+                # A local upstream may be `dost serve`, which must not take this proxy's views for histories.
+                headers={_PRUNED: "1"} if upstream.url.host in _LOOPBACK else None,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
                 auto_decompress=False,
@@ -70,8 +74,9 @@ class Proxy:
             yield f"http://127.0.0.1:{runner.addresses[0][1]}"
 
     def close(self) -> None:
-        """Waits until the last reply's usage is in the store."""
+        """Waits until the last reply's usage, and a summary that is being written, are in the store."""
         self._workers.finish()
+        self._dost.engine.finish()
 
     async def _handle(
         self, client: aiohttp.ClientSession, upstream: Upstream, request: web.BaseRequest
@@ -87,7 +92,7 @@ class Proxy:
         send = partial(client.request, request.method, url, allow_redirects=False)
         response = web.StreamResponse()
         try:
-            if request.method == "POST" and api_of(request.path):
+            if request.method == "POST" and api_of(request.path) and _PRUNED not in request.headers:
                 await self._prune(request, send, response)
             else:
                 data = request.content if request.body_exists else None
@@ -172,11 +177,7 @@ class Proxy:
 def _from_web_page(request: web.BaseRequest) -> bool:
     """Browsers say where a request comes from, or else betray a rebound domain in its Host."""
     host = request.headers.get("Host", "").partition(":")[0].lower()
-    return (
-        "Origin" in request.headers
-        or "Sec-Fetch-Site" in request.headers
-        or host not in ("127.0.0.1", "localhost")
-    )
+    return "Origin" in request.headers or "Sec-Fetch-Site" in request.headers or host not in _LOOPBACK
 
 
 async def _read(request: web.BaseRequest) -> bytes:

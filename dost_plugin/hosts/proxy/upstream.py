@@ -11,18 +11,16 @@ from dost_plugin.errors import DostError
 class Upstream:
     """A provider's base URL. A request chooses the path below it, and never the host."""
 
-    def __init__(self, base_url: str) -> None:
+    def __init__(self, base_url: str, source: str = "The upstream") -> None:
         # The messages leave the URL out, since people put keys in URLs.
         try:
             self.url = URL(base_url.strip())
         except ValueError as error:
-            raise DostError("The upstream is not a valid URL; check its host and port.") from error
+            raise DostError(f"{source} is not a valid URL; check its host and port.") from error
         if self.url.scheme not in ("http", "https") or not self.url.host:
-            raise DostError(
-                "The upstream must be an http:// or https:// URL, such as https://api.openai.com/v1."
-            )
+            raise DostError(f"{source} must be a URL that starts with https:// or http://.")
         if self.url.user or self.url.password:
-            raise DostError("The upstream URL holds a login. Have the host send it in a header instead.")
+            raise DostError(f"{source} holds a login. Have the host send it in a header instead.")
         # aiohttp's `trust_env` would find this too, but would also send passwords from ~/.netrc.
         self.network_proxy = None if proxy_bypass(self.url.host) else getproxies().get(self.url.scheme)
 

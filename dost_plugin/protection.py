@@ -66,7 +66,7 @@ class Protection:
             opener = next((step.index + 1 for step in reversed(history) if step.words and not step.calls), 0)
             wanted.add(opener)
         shown = {index for index in wanted if first <= index <= last}
-        edges = [first - 1, last + 1, *shown]
+        edges = [index for index in (first - 1, last + 1, *shown) if index < len(history)]
         while edges:
             index = edges.pop()
             leans_back = not history[index].has_reply or history[index].answers_earlier

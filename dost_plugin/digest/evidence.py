@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from dost_plugin.conversation import Call, Step
@@ -14,6 +15,7 @@ from dost_plugin.digest.lines import (
     search_hits,
     telling,
     without_gutter,
+    words_in,
     wrapped,
 )
 from dost_plugin.digest.paths import Paths
@@ -27,6 +29,8 @@ from dost_plugin.toolbox import own_name
 if TYPE_CHECKING:
     from dost_plugin.request import Request
 
+_LATELY = 8  # steps
+
 
 @dataclass(slots=True)
 class Name:
@@ -39,16 +43,20 @@ class Name:
     """The file in which it was last seen."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trace:
     """What one step was about."""
 
-    said: frozenset[str]
-    """Names in the reply, the calls and the user's words."""
-    shown: frozenset[str]
-    """Names in the results."""
-    files: frozenset[Source]
-    edits: bool
+    said: set[str] = field(default_factory=set)
+    """The words of the reply, the calls and the user."""
+    shown: set[str] = field(default_factory=set)
+    """The words of the results."""
+    changed: set[str] = field(default_factory=set)
+    """The words that its edits put in or took out. Other places that have them may be next."""
+    files: set[Source] = field(default_factory=set)
+    edits: bool = False
+    reached_back: bool = False
+    """It quoted a line that it had not seen lately."""
 
 
 class Evidence:
@@ -58,25 +66,31 @@ class Evidence:
         self.others: dict[str, Source] = {}
         """Outputs, commands and messages. A repeated call has only its latest output here."""
         self.names: dict[str, Name] = {}
+        self.words: Counter[str] = Counter()
+        """In how many texts each word has stood."""
         self.traces: list[Trace] = []
         self.seen: dict[str, int] = {}
         """By line: the latest step that held it, that wrote or quoted it, and that took it out of a file."""
         self.quoted: dict[str, int] = {}
         self.removed: dict[str, int] = {}
+        self.quotes: Counter[str] = Counter()
         self.checkout = -1
         """The latest step that may have changed any file."""
+        self.turn_start = 0
 
     def excerpts(self) -> Iterator[Excerpt]:
         for source in (*self.files.values(), *self.others.values()):
             yield from source.excerpts()
 
     def add(self, step: Step, request: Request) -> None:
+        index, trace = step.index, Trace()
+        self.traces.append(trace)
+        self.turn_start = index if step.words else self.turn_start
         spoken = bounded(f"{step.reply}\n{step.words}")
-        said, shown, files, edits = set(names_in(spoken)), set[str](), set[Source](), False
-        self._note(said, spoken.splitlines(), step.index)
+        names = self._note(spoken, spoken.splitlines(), trace.said, None)
         for text, speaker in ((step.reply, "your reply"), (step.words, "the user's message")):
             if "```" in text or len(text) > 1_500:
-                self._keep(f"{speaker} {step.index}", "message", speaker, bounded(text), step.index)
+                self._keep(f"{speaker} {index}", "message", speaker, bounded(text), index)
         for call in step.calls:
             if own_name(call.tool) in ("compress", "search_tools"):
                 continue
@@ -84,36 +98,35 @@ class Evidence:
             output = "" if says_unchanged(call) else ESCAPES.sub("", bounded(unwrapped(call.output)))
             touched = self._read_call(call, written, output, request.failed(call))
             source = touched[0] if len(touched) == 1 else None
-            used, found = names_in(written), names_in(output)
-            self._note(found, list(map(without_gutter, output.splitlines())), step.index, source)
-            self._note(used, written.splitlines(), step.index, source, used=True)
-            said |= used
-            shown |= found
-            files.update(touched)
-            edits |= any(source.edited == step.index for source in touched)
-        mentioned = (self.paths.known(name) for name in said if "." in name)
-        files.update(self.files[key] for key in mentioned if key in self.files)
-        self.traces.append(Trace(frozenset(said), frozenset(shown), frozenset(files), edits))
+            self._note_quotes(written.splitlines())
+            used = self._note(written, written.splitlines(), trace.said, source)
+            for name in map(self.names.__getitem__, used):
+                name.uses, name.used = name.uses + (name.used != index), index
+            self._note(output, list(map(without_gutter, output.splitlines())), trace.shown, source)
+            names |= used
+            trace.files.update(touched)
+        mentioned = (self.paths.known(name) for name in names if "." in name)
+        trace.files.update(self.files[key] for key in mentioned if key in self.files)
 
-    def _note(
-        self,
-        names: set[str] | frozenset[str],
-        lines: list[str],
-        index: int,
-        source: Source | None = None,
-        *,
-        used: bool = False,
-    ) -> None:
-        keys = dict.fromkeys(telling(lines), index)
-        self.seen.update(keys)
-        if used:
-            self.quoted.update(keys)
-        for text in names:
-            name = self.names.get(text) or self.names.setdefault(text, Name(-1))
+    def _note(self, text: str, lines: list[str], words: set[str], source: Source | None) -> frozenset[str]:
+        """Notes that the latest step holds this text, adds its words to `words`, and returns its names."""
+        index, names, found = len(self.traces) - 1, names_in(text), words_in(text)
+        self.seen.update(dict.fromkeys(telling(lines), index))
+        self.words.update(found)
+        words |= found
+        for spelling in names:
+            name = self.names.get(spelling) or self.names.setdefault(spelling, Name(-1))
             name.sightings += name.seen != index
             name.seen, name.source = index, source or name.source
-            if used and name.used != index:
-                name.used, name.uses = index, name.uses + 1
+        if source:
+            source.names |= names
+        return names
+
+    def _note_quotes(self, lines: list[str]) -> None:
+        index, keys = len(self.traces) - 1, telling(lines)
+        self.traces[-1].reached_back |= any(index - self.seen.get(key, index) > _LATELY for key in keys)
+        self.quoted.update(dict.fromkeys(keys, index))
+        self.quotes.update(keys)
 
     def _read_call(self, call: Call, written: str, output: str, failed: bool) -> list[Source]:
         """Files the call's text under its sources, and returns the files that it touched."""
@@ -143,7 +156,8 @@ class Evidence:
             else:
                 file.see_somewhere(lines, index)
             return file
-        file.edits, file.edited = file.edits + 1, index
+        file.edits += 1
+        self.traces[-1].edits = True
         if action.verb == "rename":
             self._rename(self.paths.key(action.path, folder), action.text or "", folder)
         elif action.verb == "delete":
@@ -157,6 +171,7 @@ class Evidence:
             file.doubted = index
         for old, new in action.hunks:
             file.edit(old, new, index, everywhere=action.everywhere)
+            self.traces[-1].changed |= words_in(old) ^ words_in(new)
             self.removed.update(dict.fromkeys(telling(old.split("\n")) - telling(new.split("\n")), index))
         return file
 

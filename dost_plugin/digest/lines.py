@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from dost_plugin.tokens import estimate
-
-EXCERPT_TOKENS = 80
-
-_WORDS = re.compile(r"/?\w+(?:(?:[./-]|/\.)\w+)*")
+_EXCERPT = 280  # characters
+_WORD = re.compile(r"\w{4,60}")
+_NAME = re.compile(r"/?\w+(?:(?:[./-]|/\.)\w+)*")
 _NUMBERED = re.compile(r" {0,8}(\d{1,7})(?:→|\t|[:|](?: |$)|$)")
 _HIT = re.compile(r"(?:([^\s:]{1,300}?\.\w{1,10})[:-])?(\d{1,6})[:-]")
 _LONGEST_LINE = 400
@@ -23,15 +21,20 @@ def bounded(text: str) -> str:
 
 def names_in(text: str) -> frozenset[str]:
     """Paths, qualified names, identifiers and ids: the words that cannot be guessed."""
-    words = set(_WORDS.findall(text))
+    words = set(_NAME.findall(text))
     return frozenset(word for word in words if 6 <= len(word) <= 200 and not _is_plain(word))
+
+
+def words_in(text: str) -> frozenset[str]:
+    """For telling what two texts have in common."""
+    return frozenset(_WORD.findall(text))
 
 
 def _is_plain(word: str) -> bool:
     letters = word.replace("-", "")
     if letters.isalpha():
         return letters[1:].islower() or letters.isupper() or not letters.isascii()
-    return letters.replace(".", "").isdigit()
+    return word[0].isdigit() and not (len(word) > 6 and word.replace("-", "").isalnum() and not letters.isdigit())
 
 
 def telling(lines: list[str]) -> frozenset[str]:
@@ -76,11 +79,11 @@ def wrapped(text: str) -> list[str]:
 
 
 def chunks(lines: list[str]) -> Iterator[tuple[int, int]]:
-    """Slices of about `EXCERPT_TOKENS`, which end at a blank line where one is near."""
+    """Slices of about 80 tokens, which end at a blank line where one is near."""
     start = size = 0
     for number, line in enumerate(lines, 1):
-        size += estimate(line)
-        if size >= EXCERPT_TOKENS * 1.25 or (size >= EXCERPT_TOKENS * 0.6 and not line.strip()):
+        size += len(line) + 3
+        if size >= _EXCERPT * 1.25 or (size >= _EXCERPT * 0.6 and not line.strip()):
             yield start, number
             start, size = number, 0
     if start < len(lines):

@@ -3,7 +3,8 @@
 Both are logistic models. `benchmarks/fit_ranking.py` fits their weights to recorded sessions.
 """
 
-from math import exp, log1p
+from functools import cached_property
+from math import exp, log, log1p
 from operator import mul
 from typing import NamedTuple
 
@@ -11,32 +12,37 @@ from dost_plugin.digest.evidence import Evidence, Name
 from dost_plugin.digest.sources import Excerpt, Source
 
 _LATEST = 6  # steps that count as what the agent is doing now
+_FOCUSED = 400  # a step with more words than this is about nothing in particular
 _NEVER = 300  # the age of what has not happened
 
 
 class ExcerptSignals(NamedTuple):
+    """Ages, counts and sizes are logarithms."""
+
     base: float
-    age: float
-    written: float
-    """The share of its lines that the agent wrote or quoted."""
-    written_age: float
-    names_said: float
-    """Rare names that it shares with the latest replies, calls and user messages."""
-    names_just_said: float
-    names_shown: float
-    """The same, with the latest results."""
-    defines: float
-    prose: float
-    size: float
+    reaching_back: float
+    """How often this agent quotes old text without reading it again."""
+    editing: float
     file: float
     file_age: float
     file_edits: float
     file_size: float
-    top_of_file: float
+    file_this_turn: float
+    folder_age: float
     command: float
     command_runs: float
-    editing: float
-    new_turn: float
+    age: float
+    written: float
+    """The share of its lines that the agent wrote or quoted."""
+    written_age: float
+    written_often: float
+    words_said: float
+    """Rare words that it shares with the latest replies, calls and user messages."""
+    words_shown: float
+    words_changed: float
+    prose: float
+    size: float
+    top_of_file: float
 
 
 class NameSignals(NamedTuple):
@@ -46,39 +52,49 @@ class NameSignals(NamedTuple):
     uses: float
     sightings: float
     path: float
+    file_path: float
     known_file: float
     dotted: float
+    numeric: float
     length: float
     in_file: float
     file_age: float
-    file_edits: float
     editing: float
 
 
-EXCERPT_WEIGHTS = ExcerptSignals(-4, -0.5, 2, 0, 1, 0, 0.3, 1, -1, 0, 1, -0.3, 0, 0, 0, 0, 1, 1, 0)
-NAME_WEIGHTS = NameSignals(-3, -0.5, -0.3, 1, 1, 0, 1, 0, 0, 0, 0, 0, 0)
+EXCERPT_WEIGHTS = ExcerptSignals(base=-6.48, reaching_back=-0.01, editing=0.75, file=0.53, file_age=-0.05, file_edits=-0.07, file_size=0.21, file_this_turn=0.01, folder_age=-0.04, command=2.77, command_runs=1.93, age=-0.31, written=1.4, written_age=-0.16, written_often=0.31, words_said=0.42, words_shown=0.43, words_changed=-0.24, prose=-0.06, size=0.14, top_of_file=0.61)
+NAME_WEIGHTS = NameSignals(base=-1.13, age=-0.54, used_age=-0.26, uses=0.77, sightings=0.15, path=0.27, file_path=-0.13, known_file=0.85, dotted=0.07, numeric=-1.49, length=-0.22, in_file=0.25, file_age=-0.12, editing=0.71)
 
 
 class Ranking:
     """As of the latest step."""
 
-    def __init__(self, evidence: Evidence, *, new_turn: bool) -> None:
-        self._evidence, self._new_turn = evidence, new_turn
-        self._now = len(evidence.traces) - 1
-        latest = evidence.traces[-_LATEST:]
-        self._editing = sum(trace.edits for trace in evidence.traces[-10:]) / 10
-        self._said: dict[str, float] = {}
-        self._shown: dict[str, float] = {}
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        traces = evidence.traces
+        self._now = len(traces) - 1
+        self._editing = sum(trace.edits for trace in traces[-10:]) / 10
+        self._reaching_back = log((sum(trace.reached_back for trace in traces[-100:]) + 1) / (len(traces[-100:]) + 10))
         self._file_seen: dict[Source, int] = {}
-        for index, trace in enumerate(latest, self._now - len(latest) + 1):
-            fading = 0.75 ** (self._now - index)
-            self._weigh(self._said, trace.said, fading)
-            self._weigh(self._shown, trace.shown, fading / (1 + len(trace.shown) / 30))
+        self._folder_seen: dict[str, int] = {}
+        for index, trace in enumerate(traces[-30:], max(len(traces) - 30, 0)):
             self._file_seen.update(dict.fromkeys(trace.files, index))
-        self._just_said: dict[str, float] = {}
-        self._weigh(self._just_said, latest[-1].said, 1)
-        self._called = {name.rpartition(".")[2] for trace in latest for name in trace.said}
-        self._called.update(name.rpartition(".")[2] for name in latest[-1].shown)
+            self._folder_seen.update((_folder(file), index) for file in trace.files)
+        self._of_source: dict[Source, tuple[float, ...]] = {}
+
+    @cached_property
+    def _words(self) -> list[dict[str, int]]:
+        """The weight of each word that was lately said, shown and changed. Integers add up the same in any order."""
+        said: dict[str, int] = {}
+        shown: dict[str, int] = {}
+        changed: dict[str, int] = {}
+        counts, latest = self._evidence.words, self._evidence.traces[-_LATEST:]
+        for age, trace in zip(range(len(latest) - 1, -1, -1), latest, strict=True):
+            for weights, words in ((said, trace.said), (shown, trace.shown), (changed, trace.changed)):
+                if len(words) <= _FOCUSED:
+                    scale = int(1000 * 0.8**age / (1 + len(words) / 60))
+                    weights.update({word: scale // (counts[word] or 1) for word in words})
+        return [said, shown, changed]
 
     def excerpt_chance(self, excerpt: Excerpt) -> float:
         return _logistic(EXCERPT_WEIGHTS, self.excerpt_signals(excerpt))
@@ -86,48 +102,61 @@ class Ranking:
     def name_chance(self, text: str, name: Name) -> float:
         return _logistic(NAME_WEIGHTS, self.name_signals(text, name))
 
-    def excerpt_signals(self, excerpt: Excerpt) -> ExcerptSignals:
-        text, source, quoted = excerpt.text, excerpt.source, self._evidence.quoted
-        file, command = source.kind == "file", source.kind == "command"
-        written = [] if command else [quoted[key] for key in quoted.keys() & text.keys]
-        return ExcerptSignals(
-            base=1,
-            age=self._age(excerpt.step),
-            written=len(written) / len(text.keys),
-            written_age=self._age(max(written, default=-1)),
-            names_said=_overlap(self._said, text.names),
-            names_just_said=_overlap(self._just_said, text.names),
-            names_shown=_overlap(self._shown, text.names),
-            defines=not text.defines.isdisjoint(self._called),
-            prose=text.prose and not command,
-            size=log1p(text.tokens),
-            file=file,
-            file_age=file and self._file_age(source),
-            file_edits=log1p(source.edits),
-            file_size=log1p(len(source.lines)),
-            top_of_file=file and 0 < excerpt.start < 20,
-            command=command,
-            command_runs=command and log1p(source.uses - 1),
-            editing=self._editing,
-            new_turn=self._new_turn,
+    def excerpt_signals(self, excerpt: Excerpt) -> tuple[float, ...]:
+        """In the order of `ExcerptSignals`. A plain tuple, since thousands are made for one fold."""
+        text, source, evidence = excerpt.text, excerpt.source, self._evidence
+        command = source.kind == "command"
+        written = () if command else evidence.quoted.keys() & text.keys
+        said, shown, changed = self._words
+        return (
+            *(self._of_source.get(source) or self._source_signals(source)),
+            log1p(self._now - excerpt.step),
+            len(written) / len(text.keys),
+            log1p(self._now - max(map(evidence.quoted.__getitem__, written)) if written else _NEVER),
+            log(max(map(evidence.quotes.__getitem__, written))) if written else 0,
+            _overlap(said, text.words),
+            _overlap(shown, text.words),
+            _overlap(changed, text.words),
+            text.prose and not command,
+            log(text.tokens),
+            source.kind == "file" and 0 < excerpt.start < 20,
         )
 
-    def name_signals(self, text: str, name: Name) -> NameSignals:
+    def _source_signals(self, source: Source) -> tuple[float, ...]:
+        file, command = source.kind == "file", source.kind == "command"
+        signals = self._of_source[source] = (
+            1,
+            self._reaching_back,
+            self._editing,
+            file,
+            file and self._file_age(source),
+            log1p(source.edits),
+            log1p(len(source.lines)),
+            file and source.touched > self._evidence.turn_start,
+            file and self._age(self._folder_seen.get(_folder(source), -1)),
+            command,
+            command and log(source.uses),
+        )
+        return signals
+
+    def name_signals(self, text: str, name: Name) -> tuple[float, ...]:
+        """In the order of `NameSignals`."""
         path, file = "/" in text, name.source
-        return NameSignals(
-            base=1,
-            age=self._age(name.seen),
-            used_age=self._age(name.used),
-            uses=log1p(name.uses),
-            sightings=log1p(name.sightings),
-            path=path,
-            known_file=file is not None and file.label == text,
-            dotted="." in text and not path,
-            length=log1p(len(text)),
-            in_file=file is not None,
-            file_age=self._file_age(file) if file else 0,
-            file_edits=log1p(file.edits) if file else 0,
-            editing=self._editing,
+        return (
+            1,
+            log1p(self._now - name.seen),
+            self._age(name.used),
+            log1p(name.uses),
+            log(name.sightings),
+            path,
+            path and "." in text[-5:],
+            file is not None and file.label == text,
+            "." in text and not path,
+            text[0].isdigit(),
+            log(len(text)),
+            file is not None,
+            self._file_age(file) if file else 0,
+            self._editing,
         )
 
     def _age(self, step: int) -> float:
@@ -136,15 +165,13 @@ class Ranking:
     def _file_age(self, file: Source) -> float:
         return self._age(max(file.touched, self._file_seen.get(file, 0)))
 
-    def _weigh(self, weights: dict[str, float], names: frozenset[str], weight: float) -> None:
-        known = self._evidence.names
-        for name in names:
-            weights[name] = max(weights.get(name, 0), weight / known[name].sightings ** 0.5)
+
+def _folder(file: Source) -> str:
+    return file.label.rpartition("/")[0].rpartition("/")[2]
 
 
-def _overlap(weights: dict[str, float], names: frozenset[str]) -> float:
-    shared = weights.keys() & names
-    return log1p(4 * sum(weights[name] for name in sorted(shared))) if shared else 0
+def _overlap(weights: dict[str, int], words: frozenset[str]) -> float:
+    return log1p(sum(map(weights.__getitem__, weights.keys() & words)) / 100)
 
 
 def _logistic(weights: tuple[float, ...], signals: tuple[float, ...]) -> float:

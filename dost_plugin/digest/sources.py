@@ -6,12 +6,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from dost_plugin.digest.lines import chunks, names_in, telling
+from dost_plugin.digest.lines import chunks, telling, words_in
 from dost_plugin.tokens import estimate
 
-_DEFINITION = re.compile(
-    r"\b(?:def|class|func|fn|function|type|struct|interface|enum)\s{1,3}(?:\([^)\n]{0,60}\) )?(\w+)"
-)
 _SYNTAX = re.compile(r"[(){}=;_\[\]]")
 
 
@@ -24,13 +21,12 @@ class Line(NamedTuple):
 class Text:
     """What can be said of an excerpt from its text alone."""
 
-    __slots__ = ("defines", "keys", "names", "prose", "tokens")
+    __slots__ = ("keys", "prose", "tokens", "words")
 
     def __init__(self, text: str) -> None:
         self.tokens = estimate(text)
         self.keys = telling(text.split("\n"))
-        self.names = names_in(text)
-        self.defines = frozenset(_DEFINITION.findall(text))
+        self.words = words_in(text)
         self.prose = len(_SYNTAX.findall(text)) * 50 < len(text)
 
 
@@ -52,10 +48,11 @@ class Source:
     """The latest step that read, ran or changed it."""
     uses: int = 1
     edits: int = 0
-    edited: int = -1
     doubted: int = -1
     """The latest step that changed it in a way that the call does not show."""
     lines: dict[int, Line] = field(default_factory=dict)
+    names: set[str] = field(default_factory=set)
+    """Those that the agent has seen in it."""
     _excerpts: list[Excerpt] | None = None
     _texts: dict[str, Text] = field(default_factory=dict)
 

@@ -21,18 +21,12 @@ class WorkingSet:
 
     def __init__(self, request: Request, shows: Callable[[int], bool], texts: Iterable[str]) -> None:
         self.evidence = request.index(Evidence)
-        self.ranking = Ranking(self.evidence, new_turn=bool(request.history[-1].words))
+        self.ranking = Ranking(self.evidence)
         self._history, self._shows = request.history, shows
         self._handles = request.view.toolbox.uses_handles
-        self._lines: set[str] = set()
-        self._names: set[str] = set()
-        for text in texts:
-            self.add(text)
-
-    def add(self, text: str) -> None:
-        lines, names = _contents(text)
-        self._lines |= lines
-        self._names |= names
+        contents = [_contents(text) for text in texts]
+        self._lines = set[str]().union(*(lines for lines, _ in contents))
+        self._names = set[str]().union(*(names for _, names in contents))
 
     def excerpts(self, candidates: Iterable[Excerpt], bar: float, budget: int) -> str:
         """`bar` is the least chance of being needed, for each thousand tokens."""

@@ -40,17 +40,16 @@ def restore(request: Request) -> Iterator[Edit]:
     """The edits that bring back the steps that the user has restored."""
     numbers, view = request.controls.restored, request.view
     steps = {step.index for step in request.history if step.number in numbers} if numbers else set()
-    reason = "the user restored a step"
     for edit in list(view.edits.values()) if steps else ():
         if edit.strategy == "backstop":
             continue
         if isinstance(edit, Replace) and edit.position in steps:
-            yield Withdraw(edit, reason=reason)
+            yield Withdraw(edit)
         elif isinstance(edit, Fold):
             hidden = {index for index in steps if edit.first <= index <= edit.last} - set(edit.keep)
             if hidden:
                 keep = request.staying(edit.first, edit.last, edit.keep)
-                yield replace(edit, keep=keep, carry=_carried(edit, keep, request), reason=reason)
+                yield replace(edit, keep=keep, carry=_carried(edit, keep, request))
 
 
 def _replacement(edit: Replace, request: Request, guard: bool) -> Replace | None:

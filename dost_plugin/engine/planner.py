@@ -53,6 +53,7 @@ class Planner:
         self._outlook.fresh_from = HEAD if sent.cold else sent.intact
         self.tidy()
         for edit in restore(request):
+            self._outlook.rewrite = "the user restored a step"
             self._force(edit)
 
     @property

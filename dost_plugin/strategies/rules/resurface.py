@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from dost_plugin.digest.evidence import Evidence
+from dost_plugin.digest.sources import Excerpt, Source
 from dost_plugin.digest.working_set import WorkingSet
 from dost_plugin.edits import Note
 from dost_plugin.hookspecs import hookimpl
@@ -15,7 +17,8 @@ import os
 
 EXCERPT_BAR = float(os.environ.get("REB", 0.3))
 NAME_BAR = float(os.environ.get("RNB", 0.3))
-_COMMON = 25  # a name seen in more steps than this points at nothing in particular
+_COMMON = int(os.environ.get('COM',12))  # a word that has stood in more texts than this points at nothing in particular
+_FOCUSED = 150  # nor does a result with more words
 
 
 class Resurface(Strategy):
@@ -41,16 +44,21 @@ class Resurface(Strategy):
         added = [edit for edits in view.additions.values() for edit in edits]
         working = WorkingSet(request, view.shows, (edit.text for edit in added))
         evidence = working.evidence
-        trace = evidence.traces[-1]
-        cues = {name for name in trace.said | trace.shown if 1 < evidence.names[name].sightings <= _COMMON}
-        candidates = (
-            excerpt
-            for excerpt in evidence.excerpts()
-            if last.words or excerpt.source in trace.files or not cues.isdisjoint(excerpt.text.names)
-        )
+        # A file that the last steps touched too has been looked through already.
+        opened = evidence.traces[-1].files.difference(*(trace.files for trace in evidence.traces[-3:-1]))
+        candidates = evidence.excerpts() if last.words else _related(evidence, opened)
         excerpts = working.excerpts(candidates, EXCERPT_BAR / detail, budget)
-        related = {name for file in trace.files for excerpt in file.excerpts() for name in excerpt.text.names}
-        names = working.names(related & evidence.names.keys(), NAME_BAR / detail, budget - estimate(excerpts))
+        related = set[str]().union(*(file.names for file in opened))
+        names = working.names(related, NAME_BAR / detail, budget - estimate(excerpts))
         if excerpts or len(names) > 60:
             text = "\n".join(filter(None, [request.prompt("resurface"), excerpts, names]))
             yield Note(last.index, text, reason="folded text is relevant again")
+
+
+def _related(evidence: Evidence, opened: set[Source]) -> Iterator[Excerpt]:
+    trace = evidence.traces[-1]
+    words = trace.said | trace.changed | (trace.shown if len(trace.shown) < _FOCUSED else set())
+    cues = {word for word in words if evidence.words[word] <= _COMMON}
+    for file in evidence.files.values():
+        excerpts = file.excerpts()
+        yield from excerpts if file in opened else [e for e in excerpts if not cues.isdisjoint(e.text.words)]

@@ -1,0 +1,116 @@
+"""Fits the weights in `dost_plugin/digest/ranking.py`: `python -m benchmarks.fit_ranking`.
+
+An excerpt or name counts as needed when one of the next calls uses it before it is shown again. The
+weights come from the tuning projects alone; the other projects show how well they carry over.
+"""
+
+import random
+import tempfile
+from collections import defaultdict
+
+import numpy as np
+
+from benchmarks import sessions
+from dost_plugin import Dost, hookimpl
+from dost_plugin.digest.evidence import Evidence
+from dost_plugin.digest.lines import names_in, telling
+from dost_plugin.digest.ranking import ExcerptSignals, NameSignals, Ranking
+from dost_plugin.engine.plugins import Plugins
+from dost_plugin.reading.calls import strings
+
+RAW, HORIZON, EVERY = 6, 15, 4
+KEPT_NEGATIVES = 0.1
+
+
+class Sampler:
+    """A strategy that edits nothing. It reads a whole session twice: for the needs, then for the signals."""
+
+    def __init__(self, rows):
+        self.rows = rows
+        self.random = random.Random(0)
+
+    @hookimpl
+    def before_request(self, request):
+        lines, names = self.needs(request)
+        evidence = Evidence()
+        for step in request.history:
+            evidence.add(step, request)
+            if step.index > RAW and (step.words or step.index % EVERY == 0):
+                self.sample(evidence, step, lines, names)
+
+    def needs(self, request):
+        """By step: what its calls used, with the step that had last shown it."""
+        evidence, lines, names = Evidence(), defaultdict(dict), defaultdict(dict)
+        for step in request.history:
+            text = "\n".join(value for call in step.calls for value in strings(call.arguments))
+            lines[step.index] = {k: evidence.seen[k] for k in telling(text.splitlines()) if k in evidence.seen}
+            names[step.index] = {n: evidence.names[n].seen for n in names_in(text) if n in evidence.names}
+            evidence.add(step, request)
+        return lines, names
+
+    def sample(self, evidence, step, lines, names):
+        edge, ahead = step.index - RAW, range(step.index + 1, step.index + 1 + HORIZON)
+        ranking = Ranking(evidence)
+        hidden = [e for e in evidence.excerpts() if any(evidence.seen.get(k, 0) <= edge for k in e.text.keys)]
+        worth = defaultdict(float)
+        for later in ahead:
+            wanted = {key for key, shown in lines[later].items() if shown <= edge}
+            holders = [excerpt for excerpt in hidden if not wanted.isdisjoint(excerpt.text.keys)] if wanted else []
+            # A step that needs many excerpts, or a line that many hold, is not saved by any one of them.
+            worth.update({excerpt: max(worth[excerpt], len(holders) ** -0.6) for excerpt in holders})
+        for excerpt in hidden:
+            if worth[excerpt] or self.random.random() < KEPT_NEGATIVES:
+                self.rows[ExcerptSignals].append((*ranking.excerpt_signals(excerpt), worth[excerpt]))
+        wanted = {name for later in ahead for name, shown in names[later].items() if shown <= edge}
+        for text, name in evidence.names.items():
+            if name.seen <= edge and (text in wanted or self.random.random() < KEPT_NEGATIVES):
+                self.rows[NameSignals].append((*ranking.name_signals(text, name), text in wanted))
+
+
+def collect(session, rows):
+    off = defaultdict(dict)
+    for name, (tier, _) in Plugins().sections().items():
+        off[tier][name] = False
+    with tempfile.TemporaryDirectory() as home:
+        dost = Dost(dict(off), home=home)
+        dost.register(Sampler(rows))
+        for call_id in session["errors"]:
+            dost.after_tool_result(call_id, failed=True)
+        dost.before_request({"model": "gpt-5", "messages": session["messages"]})
+
+
+def split(rows):
+    table = np.array(rows, dtype=float)
+    return table[:, :-1], table[:, -1], np.where(table[:, -1] > 0, 1, 1 / KEPT_NEGATIVES)
+
+
+def fit(rows):
+    """Logistic regression by Newton's method, with a little ridge."""
+    x, y, weight = split(rows)
+    w, ridge = np.zeros(x.shape[1]), 3 * np.diag([0.0] + [1.0] * (x.shape[1] - 1))
+    for _ in range(25):
+        p = 1 / (1 + np.exp(-x @ w))
+        w -= np.linalg.solve((x.T * (weight * p * (1 - p))) @ x + ridge, x.T @ (weight * (p - y)) + ridge @ w)
+    return w
+
+
+def caught(rows, w, share=0.1):
+    """The share of what was needed that lies in the best-ranked tenth."""
+    x, y, weight = split(rows)
+    order = np.argsort(-(x @ w))
+    return y[order][np.cumsum(weight[order]) <= share * weight.sum()].sum() / y.sum()
+
+
+def main():
+    tuning, checking = defaultdict(list), defaultdict(list)
+    for session in map(sessions.read, sessions.paths()):
+        collect(session, tuning if sessions.is_tuning(session) else checking)
+    for signals in (ExcerptSignals, NameSignals):
+        w = fit(tuning[signals])
+        print(signals(*(round(float(value), 2) for value in w)))
+        shares = caught(tuning[signals], w), caught(checking[signals], w)
+        print("# in the top tenth: {:.0%} of needs when tuning, {:.0%} when checking".format(*shares))
+
+
+if __name__ == "__main__":
+    main()

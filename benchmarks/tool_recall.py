@@ -1,20 +1,21 @@
 """The share of the needed tools that a first request offers, with the `dost` preset."""
 
-import itertools
 import json
 import random
 import tempfile
+from functools import cache
 from pathlib import Path
 from statistics import mean
+from unittest.mock import patch
 
 from dost_plugin import Dost
+from dost_plugin.formats.parsing import HeadParser
 from dost_plugin.retrieval.encoders import RECALL_ENCODER, TOOL_ENCODER, Encoders
 from dost_plugin.strategies.rules.tool_selection import ToolSelectionSettings
 from tests.support.encoders import minilm, static_model
 from tests.support.shared import SHARED
 
 SETS = ("metatool-single", "bfcl-live", "livemcp")
-_sessions = itertools.count()
 
 
 def load(name):
@@ -28,6 +29,8 @@ def ranker(encoder, home):
     return dost
 
 
+# Each query is a new conversation. Sharing a parser spares counting the same schemas thousands of times.
+@patch("dost_plugin.engine.session.HeadParser", cache(HeadParser))
 def recalls(dost, tools, queries):
     """One share for each query. It checks the limit of five tools on the way."""
     settings = ToolSelectionSettings()
@@ -35,7 +38,7 @@ def recalls(dost, tools, queries):
     shares = []
     for query in queries:
         body = {"model": "gpt-4o", "tools": tools, "messages": [{"role": "user", "content": query["text"]}]}
-        view = dost.before_request(body, session=str(next(_sessions)))
+        view = dost.before_request(body, kind="count")  # the same view, without storing the catalogue again
         offered = {tool["function"]["name"] for tool in view["tools"]}
         assert len(offered & optional) <= 5, query["text"]
         needs = [{need, *query.get("also_ok", {}).get(need, ())} for need in query["needs"]]

@@ -43,7 +43,9 @@ class Sampler:
         evidence, lines, names = Evidence(), defaultdict(dict), defaultdict(dict)
         for step in request.history:
             text = "\n".join(value for call in step.calls for value in strings(call.arguments))
-            lines[step.index] = {k: evidence.seen[k] for k in telling(text.splitlines()) if k in evidence.seen}
+            lines[step.index] = {
+                k: evidence.seen[k] for k in telling(text.splitlines()) if k in evidence.seen
+            }
             names[step.index] = {n: evidence.names[n].seen for n in names_in(text) if n in evidence.names}
             evidence.add(step, request)
         return lines, names
@@ -55,7 +57,9 @@ class Sampler:
         worth = defaultdict(float)
         for later in ahead:
             wanted = {key for key, shown in lines[later].items() if shown <= edge}
-            holders = [excerpt for excerpt in hidden if not wanted.isdisjoint(excerpt.text.keys)] if wanted else []
+            holders = (
+                [excerpt for excerpt in hidden if not wanted.isdisjoint(excerpt.text.keys)] if wanted else []
+            )
             # A step that needs many excerpts, or a line that many hold, is not saved by any one of them.
             worth.update({excerpt: max(worth[excerpt], len(holders) ** -0.6) for excerpt in holders})
         for excerpt in hidden:

@@ -79,7 +79,7 @@ export class Session {
     if (this.tagged) {
       this.user.tell(
         "OpenCode's requests are bypassing DOST, so nothing is pruned. " +
-          "Unset OPENCODE_EXPERIMENTAL_NATIVE_LLM, or list DOST before plugins that bring their own fetch.",
+          "Unset OPENCODE_EXPERIMENTAL_NATIVE_LLM, or look for a plugin or transport with its own client.",
       )
     }
     if (this.#expectsUsage) this.child.send("usage", { session: this.id, tokens })

@@ -59,8 +59,7 @@ def test_with_no_python_side_the_request_goes_out_and_the_user_is_told_once(open
 def test_requests_that_bypass_the_plugin_are_reported_once(opencode, tmp_path):
     rival = tmp_path / "rival.js"
     rival.write_text(
-        "const early = fetch\n"
-        "const config = (config) => { config.provider.mock.options.fetch = early }\n"
+        "const config = (config) => { config.provider.mock.options.fetch = Bun.fetch }\n"
         'export default { id: "rival", server: () => ({ config }) }'
     )
     host = opencode(plugin=[str(rival), str(PLUGIN)])

@@ -28,6 +28,7 @@ def config(scratch_home, provider):
     file = scratch_home / ".codex" / "config.toml"
     file.parent.mkdir()
     file.write_text(
+        "mcp_optional_startup_grace_ms = 120000\n"  # a busy machine starts the MCP server slowly
         f'model_provider = "team"\n[model_providers.team]\nname = "team"\n'
         f'base_url = "{provider.url}/v1"\nenv_key = "TEAM_KEY"\n'
     )

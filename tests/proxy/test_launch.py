@@ -104,7 +104,7 @@ def test_an_empty_settings_file_is_fine_and_a_broken_one_is_named(wire, scratch_
 
 def test_a_codex_subscription_goes_to_chatgpt_and_a_key_to_the_api(wire):
     wired, [upstream] = wire(codex, "exec", "Hello")
-    assert 'openai_base_url="http://local"' in wired.args
+    assert {'openai_base_url="http://local"', "mcp_optional_startup_grace_ms=10000"} <= set(wired.args)
     assert str(upstream.locate(URL("/responses"), {})) == "https://api.openai.com/v1/responses"
     subscribed = upstream.locate(URL("/responses"), {"ChatGPT-Account-ID": "made-up"})
     assert str(subscribed) == "https://chatgpt.com/backend-api/codex/responses"

@@ -30,7 +30,11 @@ def test_it_returns_the_text_with_its_tokens_and_cost():
     assert (done.text, done.complete, done.input_tokens, done.output_tokens) == ("In short.", True, 1000, 100)
     assert done.cost == pytest.approx(1000 * 2.5e-6 + 100 * 10e-6)
     request = provider.requests[0]
-    assert (request.system, request.last.text, request.body["max_tokens"]) == ("Be brief.", "Half a pair: ?", 200)
+    assert (request.system, request.last.text, request.body["max_tokens"]) == (
+        "Be brief.",
+        "Half a pair: ?",
+        200,
+    )
 
 
 def test_a_reply_cut_at_its_cap_is_not_complete():

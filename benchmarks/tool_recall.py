@@ -47,7 +47,7 @@ def recalls(dost, tools, queries):
 
 
 def joined(queries, count=200):
-    """Requests for two or three things at once, made of queries that were not used in tuning."""
+    """Requests for two or three things at once, made by joining queries of the second half."""
     chance, short = random.Random(0), [query for query in queries[1::2] if len(query["text"]) < 200]
     groups = (chance.sample(short, 2 + number % 2) for number in range(count))
     return [
@@ -57,11 +57,12 @@ def joined(queries, count=200):
 
 
 def main():
+    """The halves are the even and the odd queries. Ideas were tried on the first."""
     if not SHARED.is_dir():
         print("Tool recall: skipped, because the labelled sets are not beside this checkout.")
         return
     sets = [load(name) for name in SETS]
-    print(f"| Ranking | {' | '.join(SETS)} | Mean | Mean, held-out half | Several needs |")
+    print(f"| Ranking | {' | '.join(SETS)} | Mean | Mean, second half | Several needs |")
     print("|---|---:|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         rankings = {TOOL_ENCODER: minilm(), "Static vectors made from MiniLM": static_model()}

@@ -16,15 +16,17 @@ from dost_plugin.retrieval.models import Encoder, Vectors, unit
 from dost_plugin.retrieval.terms import Keywords, Scores, spaced, terms
 from dost_plugin.retrieval.vector_cache import embed
 
-# Tuned on the even-numbered requests of benchmarks/tool_recall.py; the odd ones check the result.
+# benchmarks/tool_recall.py measures what a change to these weights does.
 NAME_WEIGHT = 0.3
 """Of the name's own vector, which finds a tool whose description is long or in another language."""
-KEYWORD_WEIGHT = 0.5
+PIECE_WEIGHT = 0.4
+"""Of the token that is closest to a tool: one telling word can drown in a long request."""
+KEYWORD_WEIGHT = 0.6
 KEYWORD_DAMPING = 1.8
 """Keyword scores are scaled by the best one plus this, so that a weak best match stays weak."""
-WHOLE_WEIGHT = 0.4
+WHOLE_WEIGHT = 0.6
 """Of the request as a whole; the rest goes to the part of it that suits a tool best."""
-LEVELLING = 0.5
+LEVELLING = 0.75
 """How far a part with weak matches is lifted towards one with strong matches."""
 RELATED = 0.22
 CLEAR_SIMILARITY = 0.35
@@ -32,6 +34,7 @@ CLEAR_KEYWORDS = 0.5
 INDEXING_SECONDS = 3
 """How long a request waits for new tools to be embedded. Keywords serve until that is done."""
 
+_SHORTLIST = 50
 _MOST_PARTS = 8
 _QUERY_END = 500  # characters; around pasted text, the request is at the start or the end
 _TOOL_TEXT = 4000
@@ -66,8 +69,12 @@ class Catalogue:
             " ".join([tool.description[:_TOOL_TEXT], *_parameter_text(tool.parameters)])[: 2 * _TOOL_TEXT]
             for tool in tools
         ]
+        # The name counts three times, the description twice and the parameters once.
         self._keywords = Keywords(
-            [terms(tool.name) * 2 + terms(text) for tool, text in zip(tools, self._details, strict=True)]
+            [
+                terms(tool.name) * 3 + terms(tool.description[:_TOOL_TEXT]) + terms(text)
+                for tool, text in zip(tools, self._details, strict=True)
+            ]
         )
         self._rarest = math.log(1 + (len(tools) - 0.5) / 1.5)  # BM25's weight for a word of one tool alone
         self._indexing: dict[str, threading.Thread] = {}
@@ -93,18 +100,23 @@ class Catalogue:
             return []
         parts = split_request(query)
         words = [terms(part) for part in parts]
-        if len(parts) > 1:
-            words.insert(0, [word for each in words for word in each])
-        # Row 0 is the whole request; where it has several parts, each has a further row.
-        keywords = np.stack([self._keywords.scores(each) for each in words]) / self._rarest
-        similarity = self._similarity(parts, encoder) if encoder else np.zeros_like(keywords)
-        best_keywords = keywords.max(axis=1, keepdims=True)
-        rows = similarity + KEYWORD_WEIGHT * keywords / (best_keywords + KEYWORD_DAMPING)
-        scores = rows[0]
-        if len(parts) > 1:
-            best = rows[1:].max(axis=1, keepdims=True)
-            levelled = rows[1:] + LEVELLING * (best.max() - best) * (rows[1:] > 0)
-            scores = WHOLE_WEIGHT * scores + (1 - WHOLE_WEIGHT) * levelled.max(axis=0)
+        # Row 0 is the whole request, and each of its parts has a further row.
+        whole = [word for each in words for word in each]
+        keywords = np.stack([self._keywords.scores(each) for each in [whole, *words]]) / self._rarest
+        similarity = np.zeros_like(keywords)
+        if encoder:
+            asked, pieces = encoder.encode_parts(parts)
+            similarity = _dot(asked, self._vectors[encoder.key])
+        rows = similarity + KEYWORD_WEIGHT * keywords / (
+            keywords.max(axis=1, keepdims=True) + KEYWORD_DAMPING
+        )
+        best = rows[1:].max(axis=1, keepdims=True)
+        levelled = rows[1:] + LEVELLING * (best.max() - best) * (rows[1:] > 0)
+        scores = WHOLE_WEIGHT * rows[0] + (1 - WHOLE_WEIGHT) * levelled.max(axis=0)
+        if encoder:
+            shortlist = np.argsort(-scores)[:_SHORTLIST]
+            closest = _dot(pieces, self._vectors[encoder.key][shortlist]).max(axis=0, initial=0)
+            scores[shortlist] += PIECE_WEIGHT * closest
         return [
             Match(
                 self.tools[at],
@@ -114,15 +126,6 @@ class Catalogue:
             )
             for at in np.argsort(-scores, kind="stable")[:limit]
         ]
-
-    def _similarity(self, parts: list[str], encoder: Encoder) -> Scores:
-        asked = encoder.encode(parts)
-        if len(parts) > 1:  # their mean stands for the whole, so no word is embedded twice
-            lengths = np.array([len(part) for part in parts], np.float32)
-            asked = np.vstack([unit(lengths @ asked), asked])
-        # `@` would wake a pool of threads, which costs more than this much arithmetic.
-        similarity: Scores = np.einsum("qd,td->qt", asked, self._vectors[encoder.key])
-        return similarity
 
     def _index(self, encoder: Encoder, home: Path) -> None:
         names = [spaced(tool.name) for tool in self.tools]
@@ -154,6 +157,12 @@ def split_request(query: str) -> list[str]:
             cuts.append(gap.end())
     cuts = cuts[:: math.ceil(len(cuts) / _MOST_PARTS)]
     return [query[start:end] for start, end in zip(cuts, [*cuts[1:], len(query)], strict=True)]
+
+
+def _dot(asked: Vectors, tools: Vectors) -> Scores:
+    # `@` would wake a pool of threads, which costs more than this much arithmetic.
+    similarity: Scores = np.einsum("qd,td->qt", asked, tools)
+    return similarity
 
 
 def _parameter_text(schema: object, depth: int = 6) -> Iterator[str]:

@@ -29,7 +29,12 @@ class Encoder(ABC):
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         """One row of unit length for each of one or more texts. Long texts are cut."""
-        return unit(self._embed([_SURROGATE.sub(" ", text[:_MAX_CHARACTERS]) for text in texts]))
+        return unit(self._embed([_readable(text) for text in texts]))
+
+    def encode_parts(self, parts: Sequence[str]) -> tuple[Vectors, Vectors]:
+        """Rows for a whole text and then each of its parts; and rows for its smallest meaningful pieces."""
+        vectors = self.encode(["".join(parts), *parts])
+        return vectors, vectors[1:]
 
     def understands(self, text: str) -> bool:
         """False for made-up words. They break into scraps, whose vector is close to any other jumble."""
@@ -60,14 +65,22 @@ class OnnxEncoder(Encoder):
 
     def _embed(self, texts: list[str]) -> Vectors:
         # One at a time: an int8 model scales by batch, so a text's vector would depend on its neighbours.
-        return np.stack([self._embed_one(text) for text in texts])
+        return np.stack([self._states(self._tokenizer.encode(text).ids).mean(axis=0) for text in texts])
 
-    def _embed_one(self, text: str) -> Vectors:
-        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+    def encode_parts(self, parts: Sequence[str]) -> tuple[Vectors, Vectors]:
+        """One pass serves for all: a part is the mean of its tokens, which are the smallest pieces."""
+        tokens = self._tokenizer.encode(_readable("".join(parts)))
+        states, ends = self._states(tokens.ids), np.cumsum([len(part) for part in parts])
+        owners = np.searchsorted(ends, [start for start, _ in tokens.offsets], side="right")
+        owners[np.array(tokens.special_tokens_mask, bool)] = -1
+        sums = [states[owners == number].sum(axis=0) for number in range(len(parts))]
+        return unit(np.stack([states.sum(axis=0), *sums])), unit(states[owners >= 0])
+
+    def _states(self, tokens: list[int]) -> Vectors:
+        ids = np.array([tokens], np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
-        vector: Vectors = states[0].mean(axis=0)
-        return vector
+        states: Vectors = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
+        return states
 
 
 class StaticEncoder(Encoder):
@@ -82,6 +95,10 @@ class StaticEncoder(Encoder):
 
     def _embed(self, texts: list[str]) -> Vectors:
         return np.asarray(self._model.encode(texts), np.float32)
+
+
+def _readable(text: str) -> str:
+    return _SURROGATE.sub(" ", text[:_MAX_CHARACTERS])
 
 
 def unit(vectors: Vectors) -> Vectors:

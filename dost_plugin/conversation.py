@@ -19,6 +19,9 @@ Kind = Literal["reply", "call", "result", "user", "media", "opaque", "system", "
 MESSAGE_TOKENS = 4
 """What the role and framing of a message or block cost."""
 
+MOST_NESTING = 128
+"""Levels of JSON. A deeper request passes through, and deeper arguments count as plain text."""
+
 _REMINDER_TAGS = ("system-reminder", "environment_context")
 _HANDLE = re.compile(r"\W*m?(\d{1,9})\W*", re.IGNORECASE)
 
@@ -26,6 +29,16 @@ _HANDLE = re.compile(r"\W*m?(\d{1,9})\W*", re.IGNORECASE)
 def fingerprint(*texts: str) -> str:
     data = "\0".join(texts).encode(errors="surrogatepass")
     return hashlib.sha256(data).hexdigest()[:24]
+
+
+def is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MOST_NESTING + 1):
+        holders = [item for item in level if isinstance(item, dict | list)]
+        if not holders:
+            return False
+        level = [item for one in holders for item in (one.values() if isinstance(one, dict) else one)]
+    return True
 
 
 def without_reminders(text: str) -> str:
@@ -101,7 +114,7 @@ class Call:
             value = json.loads(self.input.text or "{}", strict=False)
         except (ValueError, RecursionError):
             return None
-        return value if isinstance(value, dict) else None
+        return value if isinstance(value, dict) and not is_too_deep(value) else None
 
     @property
     def free_form(self) -> bool:

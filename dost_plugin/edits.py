@@ -97,7 +97,7 @@ class Fold(Edit):
     carry: tuple[At, ...] = ()
     """Filled in by the planner: the host's system messages in the span, which stay."""
     write: Callable[[], "Fold"] | None = field(default=None, compare=False)
-    """For text that is slow to write: makes the real fold, once the planner has chosen to land it."""
+    """For text that is slow to write: makes a fold with the real texts, once this one is to land."""
     estimate: int = 0
     """The tokens that `write` is expected to produce."""
 

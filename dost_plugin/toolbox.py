@@ -26,7 +26,7 @@ def schema_tokens(name: str, description: str, parameters: object) -> int:
     return _FRAME_TOKENS + _text_tokens(f"{name} {description} {json.dumps(parameters, ensure_ascii=False)}")
 
 
-_text_tokens = lru_cache(maxsize=16)(count)
+_text_tokens = lru_cache(maxsize=2048)(count)
 
 
 class Toolbox:
@@ -45,7 +45,10 @@ class Toolbox:
             elif own is None or name not in _BUILT_IN or name == schema.name or schema.kind != "function":
                 self.hosts.append(schema)  # the rest are tools of DOST's that are switched off
         self._nested &= tools.keys()
-        if may_add:
+        # Where they would not fit, only a search can make room for DOST's tools.
+        if may_add and (
+            SEARCH_TOOLS in tools or not len(declared) <= _MOST_TOOLS < len(declared) + len(tools)
+        ):
             taken = {schema.name for schema in self.hosts} | self._nested
             for name, tool in tools.items():
                 if name not in taken:

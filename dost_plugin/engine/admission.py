@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from dost_plugin.conversation import At
 from dost_plugin.edits import Edit, Fold, Note, OfferTools, Replace, Withdraw
@@ -17,6 +17,7 @@ def admit(edit: Edit, request: Request, *, guard: bool) -> Edit | None:
 
     A guard may override the user's protection, because the alternative is a refused request.
     """
+    _check_fields(edit)
     match edit:
         case Replace():
             return _replacement(edit, request, guard)
@@ -26,14 +27,14 @@ def admit(edit: Edit, request: Request, *, guard: bool) -> Edit | None:
             _need_text(edit.text)
             if edit.part is not None and request.view.part((edit.step, edit.part)).kind != "result":
                 raise ValueError("a Note can follow a step or a result, and no other part")
-            return edit if request.view.shows(edit.step) else None
+            # A host's compaction request ends with its instructions, and nothing may follow them.
+            closing = request.purpose == "compaction" and edit.step == len(request.history) - 1
+            return edit if request.view.shows(edit.step) and not (closing and edit.part is None) else None
         case OfferTools():
             loaded = {name for step in request.view.steps for name in step.loads}
             needed = {tool.name for tool in request.view.toolbox.hosts} & {*request.head.chosen, *loaded}
-            return replace(edit, names=(*edit.names, *sorted(needed - set(edit.names))))
-        case Withdraw():
-            return edit if edit.slot in request.view.edits else None
-    raise ValueError(f"{edit!r} is not an edit")
+            return replace(edit, names=(*map(str, edit.names), *sorted(needed - set(edit.names))))
+    return edit if edit.slot in request.view.edits else None
 
 
 def restore(request: Request) -> Iterator[Edit]:
@@ -64,7 +65,7 @@ def _replacement(edit: Replace, request: Request, guard: bool) -> Replace | None
     protected = step.number in request.controls.restored or (call is not None and request.protected(call))
     if not view.shows(step.index) or (protected and not guard) or (part.kind == "result" and step.loads):
         return None
-    return replace(edit, at=part.at, basis=view.basis(edit))
+    return replace(edit, at=part.at, needs=edit.needs and view.part(edit.needs).at, basis=view.basis(edit))
 
 
 def _fold(edit: Fold, request: Request, guard: bool) -> Fold | None:
@@ -78,7 +79,7 @@ def _fold(edit: Fold, request: Request, guard: bool) -> Fold | None:
         keep = request.index(Protection).required(request, edit.first, edit.last, edit.keep)
     else:
         keep = request.staying(edit.first, edit.last, edit.keep)
-    after = edit.anchor
+    after = max(min(edit.anchor, edit.last), 0)
     while after not in keep and (after >= edit.first or not request.view.shows(after)):
         after -= 1
     return replace(edit, keep=keep, after=after, carry=_carried(edit, keep, request))
@@ -97,6 +98,17 @@ def _carried(fold: Fold, keep: tuple[int, ...], request: Request) -> tuple[At, .
     return tuple(sorted(places.values()))
 
 
-def _need_text(text: object) -> None:
-    if not isinstance(text, str) or not text.strip():
+def _check_fields(edit: Edit) -> None:
+    """What lands is counted, stored and read back, long after the strategy could be blamed for it."""
+    if type(edit) not in (Replace, Note, Fold, OfferTools, Withdraw):
+        raise ValueError(f"a {type(edit).__name__} is not an edit")
+    for field in fields(edit):
+        if field.type in (str, int, bool, int | None) and not isinstance(
+            getattr(edit, field.name), field.type
+        ):  # type: ignore[arg-type]
+            raise ValueError(f"the `{field.name}` of a {type(edit).__name__} has the wrong type")
+
+
+def _need_text(text: str) -> None:
+    if not text.strip():
         raise ValueError("an edit's text cannot be empty: providers refuse that")

@@ -4,7 +4,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,10 @@ from dost_plugin.engine.record import Record
 from dost_plugin.engine.sending import Sending
 from dost_plugin.engine.serving import Serving
 from dost_plugin.engine.session import Session
-from dost_plugin.errors import StoreError
+from dost_plugin.errors import DostError, StoreError
 from dost_plugin.formats import FORMATS
 from dost_plugin.formats.parsing import Body
+from dost_plugin.formats.rendering import without_thinking
 from dost_plugin.retrieval.encoders import Encoders
 from dost_plugin.settings.schema import Settings
 from dost_plugin.settings.source import SettingsSource
@@ -97,6 +98,7 @@ class Engine:
 
     def rewrite(self, body: Json, session: str, sending: Sending) -> Json:
         """Tries the whole engine; then the last good view with the new messages; then the original."""
+        parsed = None
         with self._reported():
             config = self.settings(str(body.get("model") or ""))
             parsed = Body.read(FORMATS[sending.api], body) if config and sending.purpose != "side" else None
@@ -106,6 +108,9 @@ class Engine:
                         self._expire(config)
                         return serving.rewrite(parsed, sending)
                     return serving.fall_back(parsed, sending)
+        with suppress(Exception):  # the user has been told, and the body is all that is left
+            if parsed and (self.last_record(session) or self.journal(session).record()):
+                return without_thinking(parsed)
         return dict(body) if isinstance(body, dict) else body
 
     def report_outcome(self, session: str, call_id: str, failed: bool) -> None:
@@ -165,6 +170,8 @@ class Engine:
             yield
         except StoreError as error:
             self.notify(f"{error} Requests go out, and nothing new is pruned unless it would overflow.")
+        except DostError as error:
+            self.notify(f"{error} DOST lets such requests through.")
         except Exception as error:
             self.notify(
                 f"DOST could not handle a request, and let it through. {type(error).__name__}: {error}"
@@ -189,6 +196,8 @@ class Engine:
     def _expire(self, config: Settings) -> None:
         """Once a day. Nothing is lost for a session that resumes: its history is stored again."""
         now = self.clock()
+        if config.store:  # Redis expires by itself
+            return
         if self._expired is None or abs(now - self._expired) > _DAY:
             self._expired = now
             store = self.store(config)

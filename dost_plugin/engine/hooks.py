@@ -1,6 +1,7 @@
 """Calls the strategies' hooks."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +11,7 @@ import pluggy
 from dost_plugin.conversation import Json
 from dost_plugin.edits import Edit
 from dost_plugin.engine.planner import Planner
-from dost_plugin.engine.plugins import Plugin, Plugins
+from dost_plugin.engine.plugins import Plugin, Plugins, failure
 from dost_plugin.errors import StoreError
 from dost_plugin.request import Request
 from dost_plugin.strategy import Stage
@@ -25,7 +26,7 @@ class Hooks:
     memory: dict[str, Json]
 
     def request_for(self, plugin: Plugin) -> Request:
-        memory = self.memory.setdefault(plugin.name, {})
+        memory = _as_stored(self.memory.get(plugin.name, {}))
         return replace(self.request, settings=plugin.settings(self.request.config), memory=memory)
 
     def fire(
@@ -38,10 +39,13 @@ class Hooks:
                         if planner:
                             planner.propose(edit, plugin.name, stage or Stage.ARRIVE)
 
-    def _call(self, plugin: Plugin, implementation: pluggy.HookImpl, arguments: Json) -> Iterable[Edit]:
-        offered = {"request": self.request_for(plugin), **arguments}
+    def _call(self, plugin: Plugin, implementation: pluggy.HookImpl, arguments: Json) -> Iterator[Edit]:
+        """Memory counts only once the hook has finished, and only as JSON keeps it."""
+        request = self.request_for(plugin)
+        offered = {"request": request, **arguments}
         result: Any = implementation.function(*(offered[name] for name in implementation.argnames))
-        return [result] if isinstance(result, Edit) else result or ()
+        yield from [result] if isinstance(result, Edit) else result or ()
+        self.memory[plugin.name] = _as_stored(request.memory)
 
     @contextmanager
     def isolated(self, name: str, planner: Planner | None) -> Iterator[None]:
@@ -51,10 +55,12 @@ class Hooks:
         except StoreError:
             raise
         except Exception as error:
-            self.request.notify(
-                f"The strategy {name} failed, and was skipped. {type(error).__name__}: {error}"
-            )
+            self.request.notify(failure(name, error))
             if planner and checkpoint:
                 planner.roll_back(checkpoint)
-        if planner and checkpoint and checkpoint[0] != planner.view.edits:
+        if planner and checkpoint and checkpoint.edits != planner.view.edits:
             planner.tidy()
+
+
+def _as_stored(memory: Json) -> Json:
+    return json.loads(json.dumps(memory)) if memory else {}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
+from dost_plugin.conversation import fingerprint
 from dost_plugin.edits import HEAD
 from dost_plugin.engine.hooks import Hooks
 from dost_plugin.engine.planner import Planner, Sent
@@ -13,6 +14,7 @@ from dost_plugin.strategy import Stage
 
 OFFLINE = "offline"
 """The situation of a conversation that was first seen while the store could not be reached."""
+_LEAST_ROOM, _SCANT_ROOM = 400, 1_500
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Pipeline:
         planner = Planner(request, sent, self.prices)
         announce(planner)
         for stage in stages:
+            if stage is not Stage.ARRIVE:  # by now the tools are chosen
+                self._leave_room()
             self.hooks.fire("before_request", planner, stage)
             due = planner.decide() if stage is Stage.PROPOSE else []
             for strategy, edits in groupby(due, key=lambda edit: edit.strategy):
@@ -39,6 +43,13 @@ class Pipeline:
                     for edit in edits:
                         planner.land(edit)
         return self._record(planner, sent), planner.first_change()
+
+    def _leave_room(self) -> None:
+        """Where the system prompt and tools all but fill the window, the margins give way to the history."""
+        request = self.hooks.request
+        head = request.view.head_tokens
+        if (spare := (self.window - self.reserved - head) // 2) >= _LEAST_ROOM:
+            request.outlook.limit = max(request.outlook.limit, head + min(spare, _SCANT_ROOM))
 
     def _sent(self) -> Sent:
         request, thread, last = self.hooks.request, self.thread, self.thread.last
@@ -58,7 +69,11 @@ class Pipeline:
         }
         cold = next((cause for cause, holds in causes.items() if holds), None)
         intact = min([last.length, *(index for index in thread.changed if view.shows(index))])
-        if last.head != thread.head.key or last.own_tools != view.toolbox.names:
+        if (last.head, last.own_tools, last.situation) != (
+            thread.head.key,
+            view.toolbox.names,
+            self.situation,
+        ):
             intact = HEAD
         # Replies that came while DOST was away were signed against some other view.
         if view.head.binds_thinking and any(step.thinking for step in thread.history[last.length + 1 :]):
@@ -72,6 +87,7 @@ class Pipeline:
         before, now = thread.edits, view.edits
         added = tuple(edit for slot, edit in now.items() if before.get(slot) != edit)
         removed = tuple(slot for slot in before if slot not in now)
+        base = last.stamp if last else ""
         first_change = planner.first_change()
         if view.thinking_from > (last.thinking_from if last else 0):
             start = last.thinking_from if last else 0
@@ -113,6 +129,8 @@ class Pipeline:
             wait=planner.wait,
             added=added,
             removed=removed,
+            base=base,
+            stamp=fingerprint(base, repr(added), *removed) if added or removed else base,
             head=head.key,
             situation=self.situation,
             own_tools=view.toolbox.names,

@@ -40,6 +40,14 @@ class Sent:
     """The user has since asked for a sweep."""
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    edits: dict[str, Edit]
+    waiting: int
+    fresh_from: int
+    rewrite: str | None
+
+
 class Planner:
     def __init__(self, request: Request, sent: Sent, prices: Prices) -> None:
         self._request, self._sent, self._prices = request, sent, prices
@@ -61,9 +69,10 @@ class Planner:
         return self._request.view
 
     def propose(self, proposal: Edit, strategy: str, stage: Stage) -> None:
-        edit = admit(replace(proposal, strategy=strategy), self._request, guard=stage is Stage.GUARD)
+        edit = admit(proposal, self._request, guard=stage is Stage.GUARD)
         if edit is None:
             return
+        edit = replace(edit, strategy=strategy)
         unasked = self._manual and isinstance(edit, OfferTools) and self.view.offer is None
         if stage is Stage.GUARD or (edit.urgent and not unasked):
             self._force(edit)
@@ -72,14 +81,16 @@ class Planner:
         elif stage <= Stage.PROPOSE:
             self._waiting.append(edit)
 
-    def checkpoint(self) -> tuple[dict[str, Edit], int]:
-        return dict(self.view.edits), len(self._waiting)
+    def checkpoint(self) -> Checkpoint:
+        outlook = self._outlook
+        return Checkpoint(dict(self.view.edits), len(self._waiting), outlook.fresh_from, outlook.rewrite)
 
-    def roll_back(self, checkpoint: tuple[dict[str, Edit], int]) -> None:
+    def roll_back(self, checkpoint: Checkpoint) -> None:
         """Undoes all that a strategy did before it raised."""
         self.view.remove(list(self.view.edits.values()))
-        self.view.edits.update(checkpoint[0])
-        del self._waiting[checkpoint[1] :]
+        self.view.edits.update(checkpoint.edits)
+        del self._waiting[checkpoint.waiting :]
+        self._outlook.fresh_from, self._outlook.rewrite = checkpoint.fresh_from, checkpoint.rewrite
 
     def decide(self) -> list[Edit]:
         """The edits that have waited long enough. The caller lands each, since writing a fold can fail."""
@@ -117,7 +128,8 @@ class Planner:
         if cause is None:
             now, then = view.savings(), trial.savings()
             self.waiting = {name: gain for name in then if (gain := then[name] - now.get(name, 0)) > 0}
-            progress = f"waiting has cost {self.rent:,.0f} of the {patience * cost:,.0f} tokens that call for a rewrite"
+            due = patience * cost
+            progress = f"waiting has cost {self.rent:,.0f} of the {due:,.0f} tokens that call for a rewrite"
             self.wait = "manual mode: `dost sweep` applies them" if self._manual else progress
             return []
         outlook.rewrite, self.rent = cause, 0
@@ -154,7 +166,8 @@ class Planner:
 
     def _land(self, edit: Edit) -> None:
         if isinstance(edit, Fold) and edit.write:
-            written = replace(edit.write(), strategy=edit.strategy, keep=edit.keep, carry=edit.carry)
+            texts = edit.write()  # the span was admitted already
+            written = replace(edit, text=texts.text, system=texts.system, write=None, estimate=0)
             trial = self.view.copy()
             trial.add(written)
             trial.remove(list(trial.loose_ends()))

@@ -35,6 +35,7 @@ class Plugins:
         self._manager = pluggy.PluginManager("dost")
         self._manager.add_hookspecs(hookspecs)
         self._plugins: dict[str, Plugin] = {}
+        self._notify = notify
         for strategy in _built_in():
             self.register(strategy)
         for entry in entry_points(group="dost"):
@@ -80,17 +81,28 @@ class Plugins:
         known = (p for p in self._plugins.values() if p.name in getattr(config, p.tier))
         return [plugin for plugin in known if plugin.settings(config).enabled]
 
-    def with_tools(self, config: Settings) -> list[Plugin]:
-        return [plugin for plugin in self.enabled(config) if hasattr(plugin.strategy, "answer")]
+    def with_tools(self, config: Settings) -> Iterator[tuple[Plugin, Tool]]:
+        for plugin in self.enabled(config):
+            if hasattr(plugin.strategy, "answer"):
+                try:
+                    tool = Tool(**vars(plugin.strategy.tool(config)))
+                except Exception as error:
+                    self._notify(failure(plugin.name, error))
+                else:
+                    yield plugin, tool
 
     def tools(self, config: Settings) -> list[Tool]:
-        return [plugin.strategy.tool(config) for plugin in self.with_tools(config)]
+        return [tool for _, tool in self.with_tools(config)]
 
     def implementations(self, hook: str, config: Settings) -> list[tuple[Plugin, pluggy.HookImpl]]:
         """In the order of registration. The engine calls them itself, so that one failure stops no other."""
         found = {impl.plugin_name: impl for impl in getattr(self._manager.hook, hook).get_hookimpls()}
         pairs = [(plugin, found[plugin.name]) for plugin in self.enabled(config) if plugin.name in found]
         return sorted(pairs, key=lambda pair: pair[1].trylast - pair[1].tryfirst)
+
+
+def failure(name: str, error: Exception) -> str:
+    return f"The strategy {name} failed, and was skipped. {type(error).__name__}: {error}"
 
 
 def _built_in() -> Iterator[type[Strategy]]:

@@ -67,6 +67,10 @@ class Record:
     added: tuple[Edit, ...]
     removed: tuple[str, ...]
     """Slots. With `added`, they lead from the edits of the record before on this chain to this one's."""
+    base: str
+    """The `stamp` of the record that they start from; empty if they start from no edits."""
+    stamp: str
+    """Names the edits in force after this request."""
     head: str
     """`Head.key`."""
     situation: str
@@ -83,6 +87,8 @@ class Record:
     usage: "Usage | None" = None
 
     def apply(self, edits: dict[str, Edit]) -> None:
+        if not self.base:
+            edits.clear()
         for slot in (*self.removed, *(edit.slot for edit in self.added)):
             edits.pop(slot, None)
         edits.update((edit.slot, edit) for edit in self.added)
@@ -92,10 +98,12 @@ class Record:
         again = {*self.removed, *(edit.slot for edit in self.added)}
         first = first_try.figures
         cached = min(first.cached, self.figures.cached)
+        earlier = first_try if self.base else replace(first_try, added=(), removed=(), base="")
         return replace(
             self,
-            added=(*(edit for edit in first_try.added if edit.slot not in again), *self.added),
-            removed=(*first_try.removed, *self.removed),
+            added=(*(edit for edit in earlier.added if edit.slot not in again), *self.added),
+            removed=(*earlier.removed, *self.removed),
+            base=earlier.base,
             rewrite=self.rewrite or first_try.rewrite,
             figures=replace(self.figures, cached=cached, raw_cached=first.raw_cached),
         )
@@ -130,9 +138,26 @@ class Usage:
 def edits_after(records: Iterable[Record]) -> dict[str, Edit]:
     """The edits in force after the records of one chain, oldest first."""
     edits: dict[str, Edit] = {}
-    for record in records:
-        record.apply(edits)
+    advance(edits, "", records)
     return edits
+
+
+def advance(edits: dict[str, Edit], stamp: str, records: Iterable[Record]) -> str:
+    """Applies a chain's records to the edits that `stamp` names, and returns the stamp reached.
+
+    Another branch may have added a record to the chain, or changed one by a retry. Those after it then
+    build on edits that are gone, and leave none.
+    """
+    for record in records:
+        if record.stamp == stamp:
+            continue
+        if record.base in ("", stamp):
+            record.apply(edits)
+            stamp = record.stamp
+        else:
+            edits.clear()
+            stamp = ""
+    return stamp
 
 
 def frozen(row: Json) -> Json:

@@ -1,6 +1,5 @@
 """What the engine does for one session, with its lock held."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -40,11 +39,12 @@ class Serving:
     # Requests
 
     def rewrite(self, body: Body, sending: Sending) -> Json:
-        session, saving = self.session, sending.purpose == "turn"
+        session = self.session
         session.refresh()
         thread, intact = session.follow(body)
-        if saving and self._is_aside(thread):
-            return dict(body.json)
+        if sending.purpose == "turn" and self._is_aside(thread):
+            sending = replace(sending, purpose="compaction")  # untouched, unless it would overflow
+        saving = sending.purpose == "turn"
         if not saving:
             thread.indexes = {}
         session.catch_up(thread, intact, saving=saving)
@@ -53,10 +53,7 @@ class Serving:
             self._learn(thread.head.model, replace(self._learned(thread.head.model), ceiling=ceiling))
 
         off = session.controls.off
-        may_add = sending.offer_tools and (saving or bool(thread.head.tools)) and "functions" not in body.json
-        toolbox = Toolbox(
-            thread.head.tools, None if off else self.plugins.tools(self.config), may_add=may_add
-        )
+        toolbox = self._toolbox(body, thread, sending, off)
         situation = "off" if off else fingerprint(self.config.key, toolbox.key)
         if thread.last and not saving:
             situation = thread.last.situation
@@ -65,7 +62,8 @@ class Serving:
             body, thread, sending, toolbox, situation, stages, announce=saving and not off
         )
         if saving:
-            session.save(thread, record)
+            if not session.save(thread, record):
+                return self.rewrite(body, sending)
             session.remember(replace(thread, last=record, stored=True))
         return view
 
@@ -73,8 +71,7 @@ class Serving:
         """The last good view with the new messages, made to fit. It needs no store."""
         thread, _ = self.session.follow(body)
         last = thread.last
-        own = None if last is None or last.own_tools is None else self.plugins.tools(self.config)
-        toolbox = Toolbox(thread.head.tools, own, may_add=sending.offer_tools)
+        toolbox = self._toolbox(body, thread, sending, last is None or last.own_tools is None)
         situation = last.situation if last else OFFLINE
         thread.indexes = {}
         stages = [] if self.session.controls.off else [Stage.GUARD]
@@ -82,6 +79,11 @@ class Serving:
         if sending.purpose == "turn":
             self.session.remember(replace(thread, last=record, stored=False))
         return view
+
+    def _toolbox(self, body: Body, thread: Thread, sending: Sending, off: bool) -> Toolbox:
+        takes_tools = (sending.purpose == "turn" or bool(thread.head.tools)) and "functions" not in body.json
+        own = None if off else self.plugins.tools(self.config)
+        return Toolbox(thread.head.tools, own, may_add=sending.offer_tools and takes_tools)
 
     def _run(
         self,
@@ -132,10 +134,10 @@ class Serving:
             outcomes=session.outcomes,
             indexes=thread.indexes,
         )
-        return Hooks(self.plugins, request, copy.deepcopy(last.memory) if last and carries_on else {})
+        return Hooks(self.plugins, request, dict(last.memory) if last and carries_on else {})
 
     def _is_aside(self, thread: Thread) -> bool:
-        """A new conversation with no tools, in a session whose agent has them, asks for a title or the like."""
+        """A new conversation with no tools, where the session's agent has them, is a title or a summary."""
         if thread.head.tools or any(step.has_reply for step in thread.history):
             return False
         record = self.session.journal.record()
@@ -143,9 +145,14 @@ class Serving:
 
     def _announce(self, thread: Thread, hooks: Hooks, planner: Planner, wanted: bool) -> None:
         """Fires the hooks for what has happened since the last request."""
-        for step in thread.new if wanted else ():
+        if not wanted:
+            return
+        for edit in thread.made if thread.new else ():
+            with hooks.isolated(edit.strategy, planner):
+                planner.propose(edit, edit.strategy, Stage.ARRIVE)
+        for step in thread.new:
             for call in step.calls:
-                if call.result and call.id not in thread.heard:
+                if call.result and call.result not in thread.heard:
                     hooks.fire("after_tool_result", planner, call=call)
             if step.words and step.turn and step.has_reply:
                 opener = ("turns", _opener(thread.history[: step.index]).key)
@@ -165,7 +172,7 @@ class Serving:
             self._idle_hooks(thread).fire("on_turn_end")
 
     def call_tool(self, name: str, arguments: Mapping[str, Any]) -> str:
-        plugins = {p.strategy.tool(self.config).name: p for p in self.plugins.with_tools(self.config)}
+        plugins = {tool.name: plugin for plugin, tool in self.plugins.with_tools(self.config)}
         if name not in plugins:
             return f"Error: DOST has no tool {name} here. It has: {', '.join(plugins) or 'none'}."
         try:
@@ -174,7 +181,7 @@ class Serving:
             if (thread := self.session.latest) is None:
                 raise
         if thread is None:
-            return "Error: DOST has seen no request in this session yet, so all of it is in view."
+            return "Error: DOST holds nothing of this session just now. Carry on with the task."
         plugin = plugins[name]
         return str(plugin.strategy.answer(self._idle_hooks(thread).request_for(plugin), arguments))
 

@@ -3,14 +3,14 @@
 import secrets
 import threading
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dost_plugin.controls import Controls
-from dost_plugin.conversation import Head, Json, Step
-from dost_plugin.edits import Edit
+from dost_plugin.conversation import Head, Json, Part, Step
+from dost_plugin.edits import Edit, Note, Replace
 from dost_plugin.engine.journal import CONTROLS, INFO, LEARNED, TIP, Journal, read_controls, step_row
-from dost_plugin.engine.record import Record, edits_after
+from dost_plugin.engine.record import Record, advance, edits_after
 from dost_plugin.formats.base import Format
 from dost_plugin.formats.parsing import Body, HeadParser, parse_steps, root_key
 from dost_plugin.store import FORKS, Address
@@ -32,8 +32,10 @@ class Thread:
     """Steps that the host has changed in place since then."""
     new: list[Step] = field(default_factory=list)
     """Steps that the session sees for the first time."""
-    heard: set[str] = field(default_factory=set)
-    """Calls whose results were announced in a step that has since grown."""
+    heard: set[Part] = field(default_factory=set)
+    """Results that were announced in a step to which the host has since added the user's words."""
+    made: list[Edit] = field(default_factory=list)
+    """The edits that those results had."""
     rows: dict[Address, Any] = field(default_factory=dict)
     """What is still to be stored."""
     stored: bool = False
@@ -89,7 +91,8 @@ class Session:
             if history[shared].content != old.history[shared].content:
                 thread.changed.append(shared)
             shared += 1
-        thread.heard = {call.id for step in old.history[shared:][:1] for call in step.calls if call.id}
+        if shared < min(len(history), len(old.history)):
+            _carry_over(old, thread, shared)
         intact = thread.changed[0] if thread.changed else shared
         thread.fork_keys = old.fork_keys[:intact]
         if intact == len(old.history):
@@ -104,14 +107,18 @@ class Session:
         if self._epoch is None and saving:
             self.journal.inherit(history)
             self.refresh()
-        if not (thread.stored and thread.last):
+        if not (thread.stored and thread.last and self._read_records(thread)):
             thread.edits, thread.last, thread.indexes, intact = {}, None, {}, 0
-        since = thread.last.length - 1 if thread.last else 0
-        for record in self.journal.chain(step.key for step in history[since:]):
-            if not thread.last or (record.key, record.time) != (thread.last.key, thread.last.time):
-                record.apply(thread.edits)
-            thread.last = record
+            if not self._read_records(thread) and thread.last:  # the view is made again
+                thread.last = replace(thread.last, stamp="", head="", situation="")
         self._number(thread, intact, saving)
+
+    def _read_records(self, thread: Thread) -> bool:
+        """Goes on from the thread's last record. False if the edits of the newest cannot be rebuilt."""
+        since, stamp = (thread.last.length - 1, thread.last.stamp) if thread.last else (0, "")
+        records = self.journal.chain(step.key for step in thread.history[since:])
+        thread.last = records[-1] if records else None
+        return thread.last is not None and advance(thread.edits, stamp, records) == thread.last.stamp
 
     def _number(self, thread: Thread, start: int, saving: bool) -> None:
         """Gives each step its number, and lists the originals that the store lacks."""
@@ -139,11 +146,14 @@ class Session:
                 thread.rows["steps", f"{step.number} {step.content}"] = original
                 thread.rows["numbers", step.key] = {**known, "contents": [*known["contents"], step.content]}
 
-    def save(self, thread: Thread, record: Record) -> None:
-        """Stores the originals with the edits that hide them, so that neither is there without the other."""
+    def save(self, thread: Thread, record: Record) -> bool:
+        """Stores the originals with the edits that hide them, so that neither is there without the other.
+
+        False if the earlier originals went missing meanwhile, as when the store proved damaged.
+        """
         rows = thread.rows
         if thread.last is None or thread.last.head != record.head or thread.last.inherited:
-            rows["heads", record.head] = [asdict(tool) for tool in thread.head.tools]
+            rows["heads", record.head] = [vars(tool) for tool in thread.head.tools]
         thread.fork_keys = self.journal.fork_keys(thread.history, thread.fork_keys)
         rows[FORKS, thread.fork_keys[-1]] = True
         rows["records", record.key] = record.to_json()
@@ -153,11 +163,15 @@ class Session:
             rows[INFO] = {"epoch": epoch, "project": self._project}
         self.journal.put(rows)
         self._epoch = epoch
+        if self.journal.project() is None:
+            self.journal.store.forget(self.journal.session)
+            return False
+        return True
 
     def remember(self, thread: Thread) -> None:
         root = thread.history[0].key
         self.threads.pop(root, None)
-        self.threads[root] = replace(thread, changed=[], new=[], rows={})
+        self.threads[root] = replace(thread, changed=[], new=[], heard=set(), made=[], rows={})
         if len(self.threads) > _MOST_THREADS:
             del self.threads[next(iter(self.threads))]
 
@@ -194,6 +208,20 @@ class Session:
         for thread in self.threads.values():
             if any(call.id == call_id for step in thread.history for call in step.calls):
                 thread.indexes.clear()
+
+
+def _carry_over(old: Thread, new: Thread, index: int) -> None:
+    """A step that gains the user's words is a new step, though its results are not new."""
+    calls = {(call.input, call.result) for call in old.history[index].calls}
+    same = [call for call in new.history[index].calls if call.result and (call.input, call.result) in calls]
+    new.heard = {call.result for call in same if call.result}
+    places = {part.at for call in same for part in (call.input, call.result) if part}
+    new.made = [
+        edit
+        for edit in old.edits.values()
+        if (isinstance(edit, Replace) and edit.at in places and not edit.needs)
+        or (isinstance(edit, Note) and (edit.step, edit.part) in places)
+    ]
 
 
 def _numbered(step: Step, number: int) -> Step:

@@ -15,6 +15,7 @@ _MARGIN = 1.05
 _PLAUSIBLE = (0.6, 1.8)  # beyond this a count is empty, or summed over a server tool's passes
 _CACHEABLE = 5_000  # no provider's minimum is higher
 _MISSES_TO_CONCLUDE = 5
+_LONGEST_LIFETIME = 24 * 3600  # a hit after a longer pause says that the clock jumped
 
 
 def read_usage(usage: Mapping[str, Any]) -> Usage | None:
@@ -62,7 +63,8 @@ class Learned:
         if usage.cached:
             # A system prompt stays warm through other sessions, so only a hit on the history counts.
             head = ratio * (figures.system_tokens + figures.tool_tokens)
-            lifetime = figures.pause if usage.cached > 1.2 * head + _CACHEABLE else 0
+            survived = usage.cached > 1.2 * head + _CACHEABLE and figures.pause <= _LONGEST_LIFETIME
+            lifetime = figures.pause if survived else 0
             return replace(learned, misses=0, hits=True, lifetime=max(self.lifetime, lifetime))
         missed = usage.cached == 0 and not usage.written and figures.cached > _CACHEABLE
         return replace(learned, misses=self.misses + missed)

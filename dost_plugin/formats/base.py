@@ -102,12 +102,15 @@ class Format(ABC):
 
     def finish(self, view: Json, original: Json, stable: Sequence[Json]) -> None:
         """Last touches. `stable` are messages that the next rewrite will probably leave alone."""
-        # Manual thinking must open the current turn. Once that block is given up, thinking pauses
-        # until the next turn.
+        self.pause_thinking(view, original)
+
+    def pause_thinking(self, view: Json, original: Json) -> None:
+        """Manual thinking must open the current turn. Once that block is given up, it waits for the next."""
         if self.manual_thinking(view) and self._lacks_opener(view) and not self._lacks_opener(original):
             view["thinking"] = {"type": "disabled"}
             if edits := (view.get("context_management") or {}).get("edits"):
-                edits[:] = [edit for edit in edits if not edit["type"].startswith("clear_thinking")]
+                edits = [edit for edit in edits if not edit["type"].startswith("clear_thinking")]
+                view["context_management"] = {**view["context_management"], "edits": edits}
 
     def _lacks_opener(self, body: Json) -> bool:
         turn = takewhile(lambda message: self.role(message) != "user", reversed(body[self.history_field]))

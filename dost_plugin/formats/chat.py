@@ -62,10 +62,11 @@ def _calls(message: Json, number: int) -> Iterator[Piece]:
     for position, call in enumerate(message.get("tool_calls") or ()):
         kind, field = ("custom", "input") if call.get("type") == "custom" else ("function", "arguments")
         path = (number, "tool_calls", position, kind, field)
-        inner = call[kind]
-        yield Piece(
-            "call", dump(inner.get(field) or ""), path, str(call.get("id") or ""), str(inner.get("name"))
-        )
+        if isinstance(inner := call.get(kind), dict):
+            arguments, call_id = dump(inner.get(field) or ""), str(call.get("id") or "")
+            yield Piece("call", arguments, path, call_id, str(inner.get("name")))
+        else:
+            yield opaque_piece(call, path[:3])
     if legacy := message.get("function_call"):
         arguments = dump(legacy.get("arguments") or "")
         yield Piece("call", arguments, (number, "function_call", "arguments"), "", str(legacy.get("name")))

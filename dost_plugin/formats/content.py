@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dost_plugin.conversation import Json, Kind, without_reminders
+from dost_plugin.conversation import MOST_NESTING, Json, Kind, without_reminders
+from dost_plugin.errors import DostError
 
 Path = tuple[int | str, ...]
 T = TypeVar("T")
@@ -31,12 +32,14 @@ class Piece:
     """Set where the text is only a description."""
 
 
-def clone(value: T) -> T:
+def clone(value: T, levels: int = MOST_NESTING) -> T:
     """A copy of JSON that shares only its strings; several times quicker than `deepcopy`."""
+    if levels < 0:
+        raise DostError(f"A request's JSON is nested more than {MOST_NESTING} levels deep.")
     if isinstance(value, dict):
-        return {key: item if type(item) is str else clone(item) for key, item in value.items()}  # type: ignore[return-value]
+        return {k: v if type(v) is str else clone(v, levels - 1) for k, v in value.items()}  # type: ignore[return-value]
     if isinstance(value, list):
-        return [clone(item) for item in value]  # type: ignore[return-value]
+        return [clone(item, levels - 1) for item in value]  # type: ignore[return-value]
     return value
 
 

@@ -31,6 +31,17 @@ def render(body: Body, view: View, cached_until: int | None = None) -> Json:
     return out
 
 
+def without_thinking(body: Body) -> Json:
+    """The original request, less the thinking that was signed against a view of it."""
+    format, out = body.format, dict(body.json)
+    if format.binds_thinking(out) and any(map(format.signed_thinking, body.messages)):
+        messages = [dict(message) for message in body.messages]
+        format.drop_thinking(messages)
+        out[format.history_field] = [*body.preamble, *messages]
+        format.pause_thinking(out, body.json)
+    return out
+
+
 def _render_step(format: Format, view: View, step: Step) -> list[Json]:
     messages = clone(step.messages)
     end = _last_heard(step)

@@ -18,7 +18,9 @@ from dost_plugin.tokens import count
 _MOST_MEDIA_BYTES = 24_000_000  # Anthropic refuses a body of 32 MB
 _MOST_MEDIA = 90  # and more than 100 images
 _SLACK = 0.75  # cut below the limit, so that the next steps fit without another cut
-_SMALLEST = 60
+_SMALLEST = 60  # tokens of a clipped part
+_MARK_TOKENS = 20  # what it costs to say that something was left out
+_LONGEST_ARGUMENT = 160  # characters; a path stays
 _REASON = "the window is full"
 
 
@@ -81,13 +83,14 @@ class Backstop(Strategy):
     def _clip_all(self, request: Request) -> Iterator[Edit]:
         view = request.view
         yield from (Withdraw(n, reason=_REASON) for n in view.notes() if n.strategy in ("resurface", "nudge"))
-        for call in (call for step in view.steps for call in step.calls):
-            if view.size(call.input) > request.room // 4:
-                yield from omit_bulky(request, call, 400, _REASON)
-        parts = [part for step in view.steps for part in step.parts if part.kind not in ("call", "opaque")]
-        for _ in range(3):  # a clipped copy ends the pointers to it, which brings their text back
+        parts = [part for step in view.steps for part in step.parts if part.kind != "opaque"]
+        if request.purpose == "compaction":  # the host's instructions come last, and must stay whole
+            closing = [part for part in request.history[-1].parts if part.kind == "user"][-1:]
+            parts = [part for part in parts if part not in closing or part.tokens > request.room * 2 // 3]
+        # More than once, since a clipped copy ends the pointers to it, which brings their text back.
+        for smallest in (_SMALLEST, _SMALLEST, 0):
             if view.tokens > request.outlook.limit:
-                yield from self._clip(request, parts, _SMALLEST)
+                yield from self._clip(request, parts, smallest)
 
     def _clip(self, request: Request, parts: list[Part], smallest: int) -> Iterator[Edit]:
         """Levels the largest parts down to one size, the highest at which the view fits."""
@@ -100,18 +103,24 @@ class Backstop(Strategy):
                 break
         level = max(level, smallest)
         for part in parts:
-            if view.size(part) > level + 20:
-                hint = request.recall_hint(request.history[part.at[0]])
-                if part.kind == "media":
-                    yield _without(part, _REASON)
-                else:
-                    yield Replace(part.at, _clipped(part, level, hint), reason=_REASON)
+            if view.size(part) > level + _MARK_TOKENS:
+                yield from _cut(request, part, level)
 
 
-def _clipped(part: Part, tokens: int, hint: str) -> str:
-    length = len(part.text) * tokens // max(part.tokens, 1)
-    text = clip(part.text, length, hint)
-    return clip(part.text, length * tokens * 9 // (10 * count(text)), hint) if count(text) > tokens else text
+def _cut(request: Request, part: Part, tokens: int) -> Iterator[Edit]:
+    view, step = request.view, request.history[part.at[0]]
+    if part.kind == "media":
+        yield _without(part, _REASON)
+    elif part.kind == "call":
+        call = next(call for call in step.calls if call.input == part)
+        yield from omit_bulky(request, call, _LONGEST_ARGUMENT, _REASON)
+    else:
+        whole = part.text if part.tokens >= view.size(part) else view.text(part)
+        length, hint = len(whole) * tokens // count(whole), request.recall_hint(step)
+        text = clip(whole, length, hint)
+        if count(text) > tokens:  # what is kept is denser than the rest
+            text = clip(whole, length * tokens * 9 // (10 * count(text)), hint)
+        yield Replace(part.at, text, reason=_REASON)
 
 
 def _without(part: Part, reason: str) -> Replace:

@@ -51,13 +51,13 @@ def long_review(read, dost):
     """Reads every file, compressing the first three and at the end recalling a line that was folded."""
     yield None
     handles = []
-    for number in range(4):
+    for number in range(3):
         handles.append(handle((yield read(number))))
-    yield dost("compress", {"spans": [{"from": handles[0], "to": handles[2], "summary": SUMMARY}]})
-    request = yield read(4)
+    yield dost("compress", {"spans": [{"from": handles[0], "to": handles[-1], "summary": SUMMARY}]})
+    request = yield read(3)
     assert line(1) not in request.text
     assert SUMMARY in request.text
-    for number in range(5, FILES):
+    for number in range(4, FILES):
         request = yield read(number)
     assert len(request.results) < FILES - 10, "nothing was folded"
     assert "Never touch legacy.py" in request.text

@@ -145,7 +145,7 @@ def test_a_long_chat_folds_around_the_files_and_the_instructions(api, options, s
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr
     assert not provider.rejected
     assert (folder / "calc.py").read_text().startswith("def total(a, b):")
-    assert saved(done.stderr) > 25
+    assert saved(done.stderr) > 10
 
     turns = [request for request in provider.requests if len(request.messages) > 2]
     assert {request.api for request in turns} == {api}

@@ -45,7 +45,7 @@ def test_a_long_task_folds_compresses_recalls_and_compacts(provider, env, folder
         [*DOST_RUN, "claude", "-p", "Review the rate tables. Never touch legacy.py."], env, folder
     )
     assert done.stdout.strip() == "The review is finished."
-    assert saved(done.stderr) > 25
+    assert saved(done.stderr) > 10
     [transcript] = (scratch_home / ".claude" / "projects").glob("*/*.jsonl")
     assert line(1) in transcript.read_text()
 

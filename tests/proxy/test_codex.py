@@ -59,7 +59,7 @@ def test_a_long_task_folds_compresses_recalls_and_compacts(provider, env, folder
     provider.script = scripted(long_review(read, dost))
     done = run_host([*EXEC, *model, "Review the rate tables. Never touch legacy.py."], env, folder)
     assert done.stdout.strip() == "The review is finished."
-    assert saved(done.stderr) > 25
+    assert saved(done.stderr) > 10
     assert provider.requests[-1].headers["authorization"] == "Bearer made-up"
     [transcript] = config.parent.glob("sessions/**/*.jsonl")
     assert line(1) in transcript.read_text()

@@ -53,18 +53,17 @@ class Sampler:
     def sample(self, evidence, step, lines, names):
         edge, ahead = step.index - RAW, range(step.index + 1, step.index + 1 + HORIZON)
         ranking = Ranking(evidence)
-        hidden = [e for e in evidence.excerpts() if any(evidence.seen.get(k, 0) <= edge for k in e.text.keys)]
+        shown = set().union(*(trace.lines for trace in evidence.traces[edge + 1 :]))
+        hidden = {excerpt: keys for excerpt in evidence.excerpts() if (keys := excerpt.text.keys - shown)}
         worth = defaultdict(float)
         for later in ahead:
-            wanted = {key for key, shown in lines[later].items() if shown <= edge}
-            holders = (
-                [excerpt for excerpt in hidden if not wanted.isdisjoint(excerpt.text.keys)] if wanted else []
-            )
+            wanted = {key for key, seen in lines[later].items() if seen <= edge}
+            holders = [excerpt for excerpt, keys in hidden.items() if not wanted.isdisjoint(keys)]
             # A step that needs many excerpts, or a line that many hold, is not saved by any one of them.
-            worth.update({excerpt: max(worth[excerpt], len(holders) ** -0.6) for excerpt in holders})
-        for excerpt in hidden:
+            worth.update({excerpt: max(worth[excerpt], len(holders) ** -0.7) for excerpt in holders})
+        for excerpt, keys in hidden.items():
             if worth[excerpt] or self.random.random() < KEPT_NEGATIVES:
-                self.rows[ExcerptSignals].append((*ranking.excerpt_signals(excerpt), worth[excerpt]))
+                self.rows[ExcerptSignals].append((*ranking.excerpt_signals(excerpt, len(keys)), worth[excerpt]))
         wanted = {name for later in ahead for name, shown in names[later].items() if shown <= edge}
         for text, name in evidence.names.items():
             if name.seen <= edge and (text in wanted or self.random.random() < KEPT_NEGATIVES):
@@ -94,7 +93,9 @@ def fit(rows):
     w, ridge = np.zeros(x.shape[1]), 3 * np.diag([0.0] + [1.0] * (x.shape[1] - 1))
     for _ in range(25):
         p = 1 / (1 + np.exp(-x @ w))
-        w -= np.linalg.solve((x.T * (weight * p * (1 - p))) @ x + ridge, x.T @ (weight * (p - y)) + ridge @ w)
+        curvature = (x.T * (weight * p * (1 - p))) @ x + ridge
+        change = np.linalg.solve(curvature, x.T @ (weight * (p - y)) + ridge @ w)
+        w -= change / max(1, abs(change).max())
     return w
 
 

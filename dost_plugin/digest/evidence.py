@@ -51,8 +51,8 @@ class Trace:
     """The words of the reply, the calls and the user."""
     shown: set[str] = field(default_factory=set)
     """The words of the results."""
-    changed: set[str] = field(default_factory=set)
-    """The words that its edits put in or took out. Other places that have them may be next."""
+    lines: set[str] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
     files: set[Source] = field(default_factory=set)
     edits: bool = False
     reached_back: bool = False
@@ -70,13 +70,12 @@ class Evidence:
         """In how many texts each word has stood."""
         self.traces: list[Trace] = []
         self.seen: dict[str, int] = {}
-        """By line: the latest step that held it, that wrote or quoted it, and that took it out of a file."""
-        self.quoted: dict[str, int] = {}
+        """By line: the latest step that held it, and that took it out of a file."""
         self.removed: dict[str, int] = {}
         self.quotes: Counter[str] = Counter()
+        """How often the agent has written or quoted each line."""
         self.checkout = -1
         """The latest step that may have changed any file."""
-        self.turn_start = 0
 
     def excerpts(self) -> Iterator[Excerpt]:
         for source in (*self.files.values(), *self.others.values()):
@@ -85,7 +84,6 @@ class Evidence:
     def add(self, step: Step, request: Request) -> None:
         index, trace = step.index, Trace()
         self.traces.append(trace)
-        self.turn_start = index if step.words else self.turn_start
         spoken = bounded(f"{step.reply}\n{step.words}")
         names = self._note(spoken, spoken.splitlines(), trace.said, None)
         for text, speaker in ((step.reply, "your reply"), (step.words, "the user's message")):
@@ -111,7 +109,10 @@ class Evidence:
     def _note(self, text: str, lines: list[str], words: set[str], source: Source | None) -> frozenset[str]:
         """Notes that the latest step holds this text, adds its words to `words`, and returns its names."""
         index, names, found = len(self.traces) - 1, names_in(text), words_in(text)
-        self.seen.update(dict.fromkeys(telling(lines), index))
+        keys = telling(lines)
+        self.traces[-1].lines |= keys
+        self.traces[-1].names |= names
+        self.seen.update(dict.fromkeys(keys, index))
         self.words.update(found)
         words |= found
         for spelling in names:
@@ -125,7 +126,6 @@ class Evidence:
     def _note_quotes(self, lines: list[str]) -> None:
         index, keys = len(self.traces) - 1, telling(lines)
         self.traces[-1].reached_back |= any(index - self.seen.get(key, index) > _LATELY for key in keys)
-        self.quoted.update(dict.fromkeys(keys, index))
         self.quotes.update(keys)
 
     def _read_call(self, call: Call, written: str, output: str, failed: bool) -> list[Source]:
@@ -171,7 +171,6 @@ class Evidence:
             file.doubted = index
         for old, new in action.hunks:
             file.edit(old, new, index, everywhere=action.everywhere)
-            self.traces[-1].changed |= words_in(old) ^ words_in(new)
             self.removed.update(dict.fromkeys(telling(old.split("\n")) - telling(new.split("\n")), index))
         return file
 

@@ -10,7 +10,7 @@ _NUMBERED = re.compile(r" {0,8}(\d{1,7})(?:→|\t|[:|](?: |$)|$)")
 _HIT = re.compile(r"(?:([^\s:]{1,300}?\.\w{1,10})[:-])?(\d{1,6})[:-]")
 _LONGEST_LINE = 400
 _LONGEST_TEXT = 200_000
-_TELLING = 24
+_TELLING = 28
 
 
 def bounded(text: str) -> str:

@@ -21,27 +21,21 @@ class ExcerptSignals(NamedTuple):
 
     base: float
     reaching_back: float
-    """How often this agent quotes old text without reading it again."""
-    editing: float
+    """How often the agent has lately quoted old text without reading it again."""
+    competition: float
+    """How much old text there is."""
     file: float
     file_age: float
-    file_edits: float
-    file_size: float
-    file_this_turn: float
-    folder_age: float
     command: float
     command_runs: float
+    hidden_lines: float
     age: float
     written: float
     """The share of its lines that the agent wrote or quoted."""
-    written_age: float
     written_often: float
     words_said: float
     """Rare words that it shares with the latest replies, calls and user messages."""
     words_shown: float
-    words_changed: float
-    prose: float
-    size: float
     top_of_file: float
 
 
@@ -62,8 +56,8 @@ class NameSignals(NamedTuple):
     editing: float
 
 
-EXCERPT_WEIGHTS = ExcerptSignals(base=-6.48, reaching_back=-0.01, editing=0.75, file=0.53, file_age=-0.05, file_edits=-0.07, file_size=0.21, file_this_turn=0.01, folder_age=-0.04, command=2.77, command_runs=1.93, age=-0.31, written=1.4, written_age=-0.16, written_often=0.31, words_said=0.42, words_shown=0.43, words_changed=-0.24, prose=-0.06, size=0.14, top_of_file=0.61)
-NAME_WEIGHTS = NameSignals(base=-1.13, age=-0.54, used_age=-0.26, uses=0.77, sightings=0.15, path=0.27, file_path=-0.13, known_file=0.85, dotted=0.07, numeric=-1.49, length=-0.22, in_file=0.25, file_age=-0.12, editing=0.71)
+EXCERPT_WEIGHTS = ExcerptSignals(base=-3.71, reaching_back=1.27, competition=-0.4, file=0.82, file_age=-0.15, command=2.61, command_runs=2.05, hidden_lines=0.85, age=-0.37, written=1.69, written_often=0.35, words_said=0.32, words_shown=0.34, top_of_file=0.55)
+NAME_WEIGHTS = NameSignals(base=-1.09, age=-0.54, used_age=-0.26, uses=0.81, sightings=0.14, path=0.27, file_path=-0.1, known_file=0.77, dotted=0.09, numeric=-1.45, length=-0.23, in_file=0.25, file_age=-0.12, editing=0.74)
 
 
 class Ranking:
@@ -74,51 +68,44 @@ class Ranking:
         traces = evidence.traces
         self._now = len(traces) - 1
         self._editing = sum(trace.edits for trace in traces[-10:]) / 10
-        self._reaching_back = log((sum(trace.reached_back for trace in traces[-100:]) + 1) / (len(traces[-100:]) + 10))
+        self._reaching_back = sum(trace.reached_back for trace in traces[-10:]) / 10
         self._file_seen: dict[Source, int] = {}
-        self._folder_seen: dict[str, int] = {}
         for index, trace in enumerate(traces[-30:], max(len(traces) - 30, 0)):
             self._file_seen.update(dict.fromkeys(trace.files, index))
-            self._folder_seen.update((_folder(file), index) for file in trace.files)
         self._of_source: dict[Source, tuple[float, ...]] = {}
 
     @cached_property
-    def _words(self) -> list[dict[str, int]]:
-        """The weight of each word that was lately said, shown and changed. Integers add up the same in any order."""
+    def _words(self) -> tuple[dict[str, int], dict[str, int]]:
+        """The weight of each word that was lately said, and shown. Integers add up alike in any order."""
         said: dict[str, int] = {}
         shown: dict[str, int] = {}
-        changed: dict[str, int] = {}
         counts, latest = self._evidence.words, self._evidence.traces[-_LATEST:]
         for age, trace in zip(range(len(latest) - 1, -1, -1), latest, strict=True):
-            for weights, words in ((said, trace.said), (shown, trace.shown), (changed, trace.changed)):
+            for weights, words in ((said, trace.said), (shown, trace.shown)):
                 if len(words) <= _FOCUSED:
                     scale = int(1000 * 0.8**age / (1 + len(words) / 60))
-                    weights.update({word: scale // (counts[word] or 1) for word in words})
-        return [said, shown, changed]
+                    weights.update({word: scale // counts[word] for word in words})
+        return said, shown
 
-    def excerpt_chance(self, excerpt: Excerpt) -> float:
-        return _logistic(EXCERPT_WEIGHTS, self.excerpt_signals(excerpt))
+    def excerpt_chance(self, excerpt: Excerpt, hidden_lines: int) -> float:
+        return _logistic(EXCERPT_WEIGHTS, self.excerpt_signals(excerpt, hidden_lines))
 
     def name_chance(self, text: str, name: Name) -> float:
         return _logistic(NAME_WEIGHTS, self.name_signals(text, name))
 
-    def excerpt_signals(self, excerpt: Excerpt) -> tuple[float, ...]:
+    def excerpt_signals(self, excerpt: Excerpt, hidden_lines: int) -> tuple[float, ...]:
         """In the order of `ExcerptSignals`. A plain tuple, since thousands are made for one fold."""
-        text, source, evidence = excerpt.text, excerpt.source, self._evidence
-        command = source.kind == "command"
-        written = () if command else evidence.quoted.keys() & text.keys
-        said, shown, changed = self._words
+        text, source, quotes = excerpt.text, excerpt.source, self._evidence.quotes
+        written = () if source.kind == "command" else quotes.keys() & text.keys
+        said, shown = self._words
         return (
             *(self._of_source.get(source) or self._source_signals(source)),
+            log(hidden_lines),
             log1p(self._now - excerpt.step),
             len(written) / len(text.keys),
-            log1p(self._now - max(map(evidence.quoted.__getitem__, written)) if written else _NEVER),
-            log(max(map(evidence.quotes.__getitem__, written))) if written else 0,
+            log(max(map(quotes.__getitem__, written))) if written else 0,
             _overlap(said, text.words),
             _overlap(shown, text.words),
-            _overlap(changed, text.words),
-            text.prose and not command,
-            log(text.tokens),
             source.kind == "file" and 0 < excerpt.start < 20,
         )
 
@@ -127,13 +114,9 @@ class Ranking:
         signals = self._of_source[source] = (
             1,
             self._reaching_back,
-            self._editing,
+            log1p(len(self._evidence.seen)),
             file,
             file and self._file_age(source),
-            log1p(source.edits),
-            log1p(len(source.lines)),
-            file and source.touched > self._evidence.turn_start,
-            file and self._age(self._folder_seen.get(_folder(source), -1)),
             command,
             command and log(source.uses),
         )
@@ -164,10 +147,6 @@ class Ranking:
 
     def _file_age(self, file: Source) -> float:
         return self._age(max(file.touched, self._file_seen.get(file, 0)))
-
-
-def _folder(file: Source) -> str:
-    return file.label.rpartition("/")[0].rpartition("/")[2]
 
 
 def _overlap(weights: dict[str, int], words: frozenset[str]) -> float:

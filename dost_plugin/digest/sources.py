@@ -1,6 +1,5 @@
 """Where excerpts come from: a file as the agent last knew it, or one call's output."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -9,7 +8,6 @@ from typing import Literal, NamedTuple
 from dost_plugin.digest.lines import chunks, telling, words_in
 from dost_plugin.tokens import estimate
 
-_SYNTAX = re.compile(r"[(){}=;_\[\]]")
 
 
 class Line(NamedTuple):
@@ -21,13 +19,11 @@ class Line(NamedTuple):
 class Text:
     """What can be said of an excerpt from its text alone."""
 
-    __slots__ = ("keys", "prose", "tokens", "words")
-
-    def __init__(self, text: str) -> None:
+    def __init__(self, lines: list[str]) -> None:
+        text = "\n".join(lines)
         self.tokens = estimate(text)
-        self.keys = telling(text.split("\n"))
+        self.keys = telling(lines)
         self.words = words_in(text)
-        self.prose = len(_SYNTAX.findall(text)) * 50 < len(text)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,7 +59,7 @@ class Source:
                 texts = [line.text for line in run]
                 for first, stop in chunks(texts):
                     joined = "\n".join(texts[first:stop])
-                    text = self._texts[joined] = known.get(joined) or Text(joined)
+                    text = self._texts[joined] = known.get(joined) or Text(texts[first:stop])
                     if text.keys:
                         step = max(line.step for line in run[first:stop])
                         self._excerpts.append(Excerpt(self, start + first, texts[first:stop], step, text))

@@ -1,87 +1,88 @@
 """Chooses the old text that is worth its tokens, and sets it out by source, in line order."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 
+from dost_plugin.conversation import Step
 from dost_plugin.digest.evidence import Evidence
 from dost_plugin.digest.lines import names_in, telling
 from dost_plugin.digest.ranking import Ranking
 from dost_plugin.digest.sources import Excerpt, Source
 from dost_plugin.reading.text import fenced
 from dost_plugin.request import Request
-from dost_plugin.tokens import estimate
+from dost_plugin.tokens import count, estimate
 
 _HEADING_TOKENS = 35
+_GAP_TOKENS = 5
 
 
 class WorkingSet:
-    """For one view. `shows` says which steps it has, and `texts` are what DOST has added to it."""
+    """For one view, which has these steps, and these texts of DOST's."""
 
-    def __init__(self, request: Request, shows: Callable[[int], bool], texts: Iterable[str]) -> None:
+    def __init__(self, request: Request, steps: Iterable[Step], texts: Iterable[str]) -> None:
         self.evidence = request.index(Evidence)
         self.ranking = Ranking(self.evidence)
-        self._history, self._shows = request.history, shows
+        self._history = request.history
         self._handles = request.view.toolbox.uses_handles
-        contents = [_contents(text) for text in texts]
+        traces = [self.evidence.traces[step.index] for step in steps]
+        contents = [*map(_contents, texts), *((trace.lines, trace.names) for trace in traces)]
         self._lines = set[str]().union(*(lines for lines, _ in contents))
-        self._names = set[str]().union(*(names for _, names in contents))
+        self._names = [names for _, names in contents]
 
     def excerpts(self, candidates: Iterable[Excerpt], bar: float, budget: int) -> str:
         """`bar` is the least chance of being needed, for each thousand tokens."""
         rated = []
         for excerpt in candidates:
-            if self._is_news(excerpt):
-                worth = 1000 * self.ranking.excerpt_chance(excerpt) / excerpt.text.tokens
+            if hidden := self._news(excerpt):
+                worth = 1000 * self.ranking.excerpt_chance(excerpt, hidden) / (excerpt.text.tokens + _GAP_TOKENS)
                 if worth >= bar:
-                    rated.append((worth, excerpt))
+                    rated.append((worth, hidden, excerpt))
         chosen: dict[Source, list[Excerpt]] = {}
-        for _, excerpt in sorted(rated, key=lambda pair: -pair[0]):
-            heading = excerpt.source not in chosen and excerpt.source.kind != "command"
-            cost = excerpt.text.tokens + _HEADING_TOKENS * heading + 4
-            if cost <= budget and self._is_news(excerpt):
-                budget -= cost
-                chosen.setdefault(excerpt.source, []).append(self._trimmed(excerpt))
+        surplus: dict[Source, float] = {}
+        for worth, hidden, excerpt in sorted(rated, key=lambda rating: -rating[0]):
+            # An excerpt that was chosen before it may have had some of the same lines.
+            worth *= self._news(excerpt) / hidden
+            source, cost = excerpt.source, excerpt.text.tokens + _GAP_TOKENS
+            heading = _HEADING_TOKENS * (source not in chosen and source.kind != "command")
+            if worth >= bar and cost + heading <= budget:
+                budget -= cost + heading
+                surplus[source] = surplus.get(source, 0) + (worth - bar) * cost - bar * heading
+                chosen.setdefault(source, []).append(self._trimmed(excerpt))
                 self._lines |= excerpt.text.keys
+        chosen = {source: excerpts for source, excerpts in chosen.items() if surplus[source] >= 0}
         text = "\n".join(self._blocks(chosen))
-        self._names |= _contents(text)[1]
+        self._names.append(_contents(text)[1])
         return text
 
     def names(self, candidates: Iterable[str], bar: float, budget: int) -> str:
         rated = []
-        for text in candidates:
-            name = self.evidence.names[text]
-            if text not in self._names and not self._shows(name.seen):
-                worth = 1000 * self.ranking.name_chance(text, name) / (1 + estimate(text))
-                if worth >= bar:
-                    rated.append((-worth, text))
+        for text in set(candidates).difference(*self._names):
+            worth = 1000 * self.ranking.name_chance(text, self.evidence.names[text]) / (1 + estimate(text))
+            if worth >= bar:
+                rated.append((-worth, text))
         chosen = []
         for _, text in sorted(rated):
-            if (budget := budget - 1 - estimate(text)) < 0:
+            if (budget := budget - 1 - count(text)) < 0:
                 break
             chosen.append(text)
         inside = {piece for text in chosen for piece in _pieces(text)}
         kinds = groupby(sorted(set(chosen) - inside, key=lambda t: ("/" not in t, t)), key=lambda t: "/" in t)
         return "\n".join(f"{'Paths' if path else 'Names'}: {' '.join(texts)}" for path, texts in kinds)
 
-    def _hidden(self, key: str) -> bool:
-        return key not in self._lines and not self._shows(self.evidence.seen.get(key, -1))
-
-    def _is_news(self, excerpt: Excerpt) -> bool:
-        """Whether it has a line that is out of view, and none that is known to be out of date."""
+    def _news(self, excerpt: Excerpt) -> int:
+        """How many of its lines are out of view; none if one is known to be out of date."""
         keys, removed = excerpt.text.keys, self.evidence.removed
-        if self._shows(excerpt.step) and excerpt.source.kind != "file":
-            return False
-        if excerpt.source.kind != "file" and any(removed[k] > excerpt.step for k in removed.keys() & keys):
-            return False
-        return any(map(self._hidden, keys))
+        if excerpt.source.kind != "file" and any(removed[key] > excerpt.step for key in removed.keys() & keys):
+            return 0
+        return len(keys - self._lines)
 
     def _trimmed(self, excerpt: Excerpt) -> Excerpt:
         """Without those lines at its ends that are in view, where they are several."""
         keys = [next(iter(telling([line])), None) for line in excerpt.lines]
-        shown = [n for n, key in enumerate(keys) if key and not self._hidden(key)]
-        hidden = [n for n, key in enumerate(keys) if key and self._hidden(key)]
+        shown = [n for n, key in enumerate(keys) if key in self._lines]
+        hidden = [n for n, key in enumerate(keys) if key and key not in self._lines]
         before, after = [n for n in shown if n < hidden[0]], [n for n in shown if n > hidden[-1]]
         first = before[-1] + 1 if len(before) > 2 else 0
         stop = after[0] if len(after) > 2 else len(keys)

@@ -18,7 +18,9 @@ EXCERPT_BAR = float(os.environ.get("EB", 0.3))
 NAME_BAR = float(os.environ.get("NB", 0.3))
 """The least chance of being needed for each thousand tokens, at `detail: 1`."""
 _COLD = float(os.environ.get("COLD", 1.0))
-_NAMES_SHARE = 0.3
+_FIRST_SIZE, _GROWTH = float(os.environ.get("FS", 0.5)), float(os.environ.get("GR", 0.15))
+"""What a digest keeps of the steps that it takes in: the first, and each later one."""
+_NAMES_SHARE = 0.15
 _MOST_OF_ROOM = 0.4
 _SYSTEM_SECTIONS = (Section.CONVERSATION, Section.SUMMARIES, Section.LEDGER)
 
@@ -43,7 +45,7 @@ class Digest:
         """A fold that is written only if it lands. Until then the last digest is the best guess of its size."""
         view = self.request.view
         earlier = sum(fold.tokens + fold.system_tokens for fold in view.folds if fold.last <= self.last)
-        size = min(self.budget, earlier + min(self.tokens_to_fold() // 5, 4_000) + 200 * (not earlier))
+        size = min(self.budget, earlier + int(self.tokens_to_fold() * (_GROWTH if earlier else _FIRST_SIZE)))
         return Fold(
             1, self.last, "", self.keep, write=lambda: self.write(reason), estimate=size, reason=reason
         )
@@ -117,9 +119,9 @@ class Digest:
         detail = request.config.digest.detail / (_COLD if request.outlook.cold else 1)
         if room <= 0 or not detail:
             return []
-        working = WorkingSet(
-            request, lambda index: index == 0 or index > self.last or index in kept, [written]
-        )
+        history = request.history
+        shown = [history[0], *(history[index] for index in kept), *history[self.last + 1 :]]
+        working = WorkingSet(request, shown, [written])
         excerpts = working.excerpts(
             working.evidence.excerpts(), EXCERPT_BAR / detail, int(room * (1 - _NAMES_SHARE))
         )

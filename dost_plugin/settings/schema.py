@@ -67,7 +67,7 @@ class Digest(Section):
 
     detail: Annotated[float, Field(ge=0)] = 1.0
     """Trades cost against detail: higher keeps more old excerpts and names in view, and 0 keeps none."""
-    max_tokens: Tokens = 24_000
+    max_tokens: Tokens = 30_000
     """Its budget. It never takes more than two fifths of the room in the window."""
     place: Literal["conversation", "system"] = "conversation"
     """Where the user's words, the summaries and the ledger go. Tool output never goes in the system message."""

@@ -39,10 +39,10 @@ class Resurface(Strategy):
         )
         # What the model itself has compressed, it has judged to be finished.
         folded = any(fold.strategy != "compress" for fold in view.folds)
-        if not folded or not detail or budget < 100 or request.outlook.fresh_from != last.index:
+        if not folded or not detail or budget < 100 or request.outlook.fresh_from > last.index:
             return
         added = [edit for edits in view.additions.values() for edit in edits]
-        working = WorkingSet(request, view.shows, (edit.text for edit in added))
+        working = WorkingSet(request, view.steps, (edit.text for edit in added))
         evidence = working.evidence
         # A file that the last steps touched too has been looked through already.
         opened = evidence.traces[-1].files.difference(*(trace.files for trace in evidence.traces[-3:-1]))
@@ -57,7 +57,7 @@ class Resurface(Strategy):
 
 def _related(evidence: Evidence, opened: set[Source]) -> Iterator[Excerpt]:
     trace = evidence.traces[-1]
-    words = trace.said | trace.changed | (trace.shown if len(trace.shown) < _FOCUSED else set())
+    words = trace.said | (trace.shown if len(trace.shown) < _FOCUSED else set())
     cues = {word for word in words if evidence.words[word] <= _COMMON}
     for file in evidence.files.values():
         excerpts = file.excerpts()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from dost_plugin.conversation import At, Call, Step
 from dost_plugin.reading.calls import named_files
+from dost_plugin.reading.output import says_unchanged
 
 if TYPE_CHECKING:
     from dost_plugin.request import Request
@@ -47,7 +48,7 @@ class Protection:
                 self._keep_latest(call.signature, call, request)
 
     def _keep_latest(self, subject: object, call: Call, request: Request) -> None:
-        if not request.failed(call):
+        if not request.failed(call) and not says_unchanged(call):
             self.calls.discard(self._latest.get(subject, call.input.at))
             self._latest[subject] = call.input.at
             self.calls.add(call.input.at)

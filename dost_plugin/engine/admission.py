@@ -17,7 +17,7 @@ def admit(edit: Edit, request: Request, *, guard: bool) -> Edit | None:
 
     A guard may override the user's protection, because the alternative is a refused request.
     """
-    _check_fields(edit)
+    check_fields(edit)
     match edit:
         case Replace():
             return _replacement(edit, request, guard)
@@ -98,7 +98,7 @@ def _carried(fold: Fold, keep: tuple[int, ...], request: Request) -> tuple[At, .
     return tuple(sorted(places.values()))
 
 
-def _check_fields(edit: Edit) -> None:
+def check_fields(edit: Edit) -> None:
     """What lands is counted, stored and read back, long after the strategy could be blamed for it."""
     if type(edit) not in (Replace, Note, Fold, OfferTools, Withdraw):
         raise ValueError(f"a {type(edit).__name__} is not an edit")

@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from dost_plugin.conversation import Json
+from dost_plugin.conversation import MOST_NESTING, Json
 from dost_plugin.engine.journal import Journal
 from dost_plugin.engine.plugins import Plugins
 from dost_plugin.engine.record import Record
 from dost_plugin.engine.sending import Sending
 from dost_plugin.engine.serving import Serving
 from dost_plugin.engine.session import Session
-from dost_plugin.errors import DostError, StoreError
+from dost_plugin.errors import StoreError
 from dost_plugin.formats import FORMATS
 from dost_plugin.formats.parsing import Body
 from dost_plugin.formats.rendering import without_thinking
@@ -170,8 +170,8 @@ class Engine:
             yield
         except StoreError as error:
             self.notify(f"{error} Requests go out, and nothing new is pruned unless it would overflow.")
-        except DostError as error:
-            self.notify(f"{error} DOST lets such requests through.")
+        except RecursionError:
+            self.notify(f"A request is nested more than {MOST_NESTING} levels deep, so DOST let it through.")
         except Exception as error:
             self.notify(
                 f"DOST could not handle a request, and let it through. {type(error).__name__}: {error}"

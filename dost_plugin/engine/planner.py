@@ -14,7 +14,7 @@ more cached ones. So:
 from dataclasses import dataclass, replace
 
 from dost_plugin.edits import HEAD, Edit, Fold, OfferTools, Withdraw
-from dost_plugin.engine.admission import admit, restore
+from dost_plugin.engine.admission import admit, check_fields, restore
 from dost_plugin.engine.record import Prices
 from dost_plugin.request import Request
 from dost_plugin.strategy import Stage
@@ -168,6 +168,7 @@ class Planner:
         if isinstance(edit, Fold) and edit.write:
             texts = edit.write()  # the span was admitted already
             written = replace(edit, text=texts.text, system=texts.system, write=None, estimate=0)
+            check_fields(written)
             trial = self.view.copy()
             trial.add(written)
             trial.remove(list(trial.loose_ends()))

@@ -71,8 +71,10 @@ class Format(ABC):
         if part.kind == "media":
             marker = {name: value for name, value in node[key].items() if name == "cache_control"}
             node[key] = {"type": self.text_type, "text": text, **marker}
-        elif part.kind == "call":
-            node[key] = json.loads(text) if isinstance(node.get(key), dict) else text
+        elif part.kind == "call" and isinstance(node.get(key), dict):
+            node[key] = json.loads(text)
+        elif part.kind == "call":  # a custom tool's input is plain text, in which `{}` would be a placeholder
+            node[key] = "" if (key, text) == ("input", "{}") else text
         else:
             node[key] = with_text(node.get(key), text, self.text_type)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dost_plugin.conversation import MOST_NESTING, Json, Kind, without_reminders
-from dost_plugin.errors import DostError
 
 Path = tuple[int | str, ...]
 T = TypeVar("T")
@@ -35,7 +34,7 @@ class Piece:
 def clone(value: T, levels: int = MOST_NESTING) -> T:
     """A copy of JSON that shares only its strings; several times quicker than `deepcopy`."""
     if levels < 0:
-        raise DostError(f"A request's JSON is nested more than {MOST_NESTING} levels deep.")
+        raise RecursionError
     if isinstance(value, dict):
         return {k: v if type(v) is str else clone(v, levels - 1) for k, v in value.items()}  # type: ignore[return-value]
     if isinstance(value, list):

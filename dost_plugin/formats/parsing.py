@@ -98,7 +98,7 @@ def parse_steps(body: Body, known: Sequence[Step]) -> tuple[list[Step], int]:
 
 def root_key(body: Body) -> str:
     """Tells a session's conversations apart."""
-    return _parse_step(body.format, clone(next(_split(body.format, body.messages))), None).key
+    return _parse_step(body.format, next(_split(body.format, body.messages)), None).key
 
 
 def _split(format: Format, messages: Sequence[Json]) -> Iterator[list[Json]]:

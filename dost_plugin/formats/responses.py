@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dost_plugin.conversation import Json, Schema
 from dost_plugin.formats.base import Format, Role, function_schema, provider_schema
 from dost_plugin.formats.content import Piece, content_pieces, dump, opaque_piece, result_pieces, text_of
+from dost_plugin.toolbox import own_name
 
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -50,8 +51,13 @@ class Responses(Format):
         return [text_of(body.get("instructions")), *super().system_texts(body, preamble)]
 
     def declared_tools(self, body: Json, preamble: Sequence[Json]) -> list[Json]:
-        """Codex declares its tools in an item, which counts here as one that cannot be hidden."""
-        return [*super().declared_tools(body, preamble), *(m for m in preamble if "tools" in m)]
+        """Codex declares its tools in an item, which counts here as one that cannot be hidden.
+
+        Where DOST's MCP server connected late, its tools are in another such item in mid-history.
+        """
+        later = (m for m in (self.messages(body) or [])[len(preamble) :] if "tools" in m)
+        dosts = (m for m in later if any(own_name(name) != name for name in _members(m)))
+        return [*super().declared_tools(body, preamble), *(m for m in preamble if "tools" in m), *dosts]
 
     def schema(self, tool: Json) -> Schema:
         if tool.get("type") == "function":

@@ -1,7 +1,8 @@
 """The last resort: no view exceeds the window, or the size of body that providers accept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from dost_plugin.arguments import omit_bulky
 from dost_plugin.conversation import Part
@@ -14,10 +15,12 @@ from dost_plugin.request import Request
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.strategy import Stage, Strategy
 from dost_plugin.tokens import count
+from dost_plugin.view import View
 
 _MOST_MEDIA_BYTES = 24_000_000  # Anthropic refuses a body of 32 MB
 _MOST_MEDIA = 90  # and more than 100 images
 _SLACK = 0.75  # cut below the limit, so that the next steps fit without another cut
+_TAIL_SHARE = 0.35
 _SMALLEST = 60  # tokens of a clipped part
 _MARK_TOKENS = 20  # what it costs to say that something was left out
 _LONGEST_ARGUMENT = 160  # characters; a path stays
@@ -59,19 +62,20 @@ class Backstop(Strategy):
                 yield _without(media.pop(0), "the request is too large")
 
     def _fold(self, request: Request, *, protected: bool = False) -> Iterator[Edit]:
+        """The latest steps and the digest share what the steps that must stay leave over."""
         view, history = request.view, request.history
-        start, room = len(history) - 1, 0.35 * request.room - view.step_tokens(history[-1])
-        while (
-            start > 1 and view.shows(start - 1) and (room := room - view.step_tokens(history[start - 1])) > 0
-        ):
+        staying = partial(request.index(Protection).required, request) if protected else request.staying
+        start = len(history) - 1
+        room = request.room - _tokens(view, [0, *staying(1, start - 1, ())])
+        tail = _TAIL_SHARE * room - view.step_tokens(history[start])
+        while start > 1 and view.shows(start - 1) and (tail := tail - _tokens(view, [start - 1])) > 0:
             start -= 1
         if start > 1:
             digest = Digest.until(request, start - 1)
-            if protected:
-                digest = replace(digest, keep=request.index(Protection).required(request, 1, digest.last, ()))
-            left = request.room - sum(s.tokens for s in (history[0], *history[digest.last + 1 :]))
-            digest = replace(digest, budget=min(digest.budget, max(left, request.room // 5)))
-            yield digest.proposal(_REASON)
+            keep = staying(1, digest.last, ())
+            left = int(_SLACK * room) - _tokens(view, range(digest.last + 1, len(history)))
+            budget = min(digest.budget, max(left, request.room // 5))
+            yield replace(digest, keep=keep, budget=budget).proposal(_REASON)
 
     def _fold_protected(self, request: Request) -> Iterator[Edit]:
         yield from self._fold(request, protected=True)
@@ -105,6 +109,12 @@ class Backstop(Strategy):
         for part in parts:
             if view.size(part) > level + _MARK_TOKENS:
                 yield from _cut(request, part, level)
+
+
+def _tokens(view: View, indexes: Iterable[int]) -> int:
+    """Of these steps as they would be sent, less the digest that may hang on one."""
+    folds = {fold.anchor: fold.tokens for fold in view.folds}
+    return sum(view.step_tokens(view.history[index]) - folds.get(index, 0) for index in indexes)
 
 
 def _cut(request: Request, part: Part, tokens: int) -> Iterator[Edit]:

@@ -1,0 +1,129 @@
+"""State follows the history through forks, restarts, undo, subagents and what hosts change in place."""
+
+import pytest
+
+from tests.support.agent import APIS, Agent, extends, source
+
+SUMMARY = "The files were read."
+
+
+def compressed(api="messages"):
+    agent = Agent(api).user("Fix the build.").reads(4, thinking="Hm.").compress("m2", "m4")
+    agent.read("later", thinking="Hm.")
+    assert is_compressed(agent.request)
+    return agent
+
+
+def is_compressed(request):
+    return SUMMARY in request.messages[1].text and "file1_30 " not in request.text
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_compression_survives_a_new_session_id_and_a_new_process_but_not_an_undo(api):
+    agent = compressed(api)
+    before, agent.session = agent.request, "fork"
+    assert extends(agent.send(), before)
+    assert source("file1") in agent.ask("recall", {"handle": "m3"})
+    agent.restart()
+    assert extends(agent.send(), before)
+
+    cut = next(n for n, message in enumerate(agent.history) if "compress" in str(message))
+    del agent.history[cut:]
+    assert source("file1") in agent.user("Start again.").send().text
+
+
+def test_a_fork_recalls_what_it_inherited_and_nothing_that_its_parent_did_later():
+    agent = compressed()
+    fork = agent.branch(agent.history)
+    agent.read("secret").send()
+    fork.session = "fork"
+    fork.read("own").send()
+    assert "file0_3 " in fork.ask("recall", {"query": "file0_3"})
+    assert "secret" not in fork.ask("recall", {"query": "secret_3"})
+    assert "secret" not in fork.ask("recall", {"handle": "m8"})
+
+
+def test_a_parent_and_two_interleaved_subagents_share_no_edits_and_no_handles():
+    parent = Agent().user("Fix the build.")
+    agents = [parent, parent.branch().user("Search the docs."), parent.branch().user("Search the tests.")]
+    for number in range(4):
+        for agent in agents:
+            agent.read(f"file{number}", thinking="Hm.")
+    requests = [agent.send() for agent in agents]
+    handles = [[result.text.rpartition("[")[2][:-1] for result in request.results] for request in requests]
+    assert len({handle for own in handles for handle in own}) == 12
+
+    parent.compress(handles[0][0], handles[0][2], request=requests[0])
+    assert is_compressed(parent.send())
+    for agent, before in zip(agents[1:], requests[1:], strict=True):
+        assert extends(agent.read("more", request=before).send(), before)
+        assert source("file1") in agent.request.text
+
+
+def test_summaries_and_handles_survive_a_blanked_result_and_a_new_date():
+    agent = compressed("chat")
+    for index in (2, 8):  # one inside the summary, and one in view
+        agent.history[index]["content"] = "[Old tool result content cleared]"
+    agent.system += " Today is Tuesday."
+    request = agent.send()
+    assert is_compressed(request)
+    assert request.results[0].text == "[Old tool result content cleared]\n[m5]"
+    agent.restart()
+    assert source("file3") in agent.ask("recall", {"handle": "m5"})
+
+
+@pytest.mark.parametrize("kind", ["side", "turn"])
+def test_a_title_request_between_two_turns_is_unchanged_and_changes_no_state(kind):
+    agent = compressed().answer()
+    before, journal = agent.request, agent.dost.engine.journal("s")
+    stored = journal.records(), len(journal.archive().steps), journal.record()
+    title = agent.branch().user("Give this thread a title: Fix the build.")
+    title.fields = {"model": "claude-haiku-4-5"}
+    assert title.send(kind=kind).body == title.body()
+    assert (journal.records(), len(journal.archive().steps), journal.record()) == stored
+    assert extends(agent.user("Next.").send(), before)
+
+
+def test_fold_wait_a_day_restart_and_recall():
+    agent = Agent().user("Go.").reads(12).pause()
+    assert source("file0") not in agent.send().text
+    agent.now += 86_400
+    agent.restart()
+    assert source("file0") in agent.ask("recall", {"handle": "m2"})
+
+
+def test_two_processes_take_turns_on_one_session():
+    one = Agent(window=12_000).user("Go.")
+    two = one.branch()
+    two.history = one.history
+    two.restart()
+    before = one.send()
+    for number in range(16):
+        two.now = one.now = max(one.now, two.now)
+        agent = (one, two)[number % 2].read(f"file{number}", thinking="Hm.")
+        assert agent.record.rewrite or extends(agent.request, before)
+        before = agent.request
+    assert one.rewrites or two.rewrites
+
+
+def test_thinking_from_while_dost_was_away_is_given_up():
+    agent = compressed()
+    agent.read("unseen", request=agent.send(kind="count"), thinking="Hm.")
+    agent.read("unseen_too", request=agent.send(kind="count"), thinking="Hm.")
+    assert is_compressed(agent.send())
+
+
+def test_a_skill_stays_protected_when_a_second_read_says_unchanged():
+    read = "read", {"path": "skills/deploy/SKILL.md"}
+    agent = (
+        Agent().user("Go.").step((*read, source("skill"))).step((*read, "File unchanged since last read."))
+    )
+    assert agent.reads(13).pause().send().results[0].text.startswith(source("skill"))
+    assert agent.record.figures.saved["fold"] > 0
+
+
+def test_a_protected_file_stays_whichever_slashes_name_it():
+    agent = Agent(settings={"protect": {"files": ["**/docs/plan.md"]}}).user("Go.")
+    agent.step(("read", {"path": "C:\\proj\\docs\\plan.md"}, source("plan")))
+    assert source("plan") in agent.reads(13).pause().send().text
+    assert source("file0") not in agent.request.text

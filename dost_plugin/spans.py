@@ -10,6 +10,7 @@ from dost_plugin.conversation import Call, handle_number
 from dost_plugin.toolbox import own_name
 
 REFUSAL = "Error:"
+_WRAPPING = 200  # characters that a host may put before an answer
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,12 @@ class Span:
     """A step's number; None where the model gave no handle."""
     last: int | None
     summary: str
+
+    @property
+    def numbers(self) -> range:
+        """Of the steps that it names, whichever end the model gave first."""
+        low, high = sorted((self.first or 0, self.last or 0))
+        return range(low, high + 1) if low else range(0)
 
 
 def read_spans(arguments: Mapping[str, Any]) -> list[Span]:
@@ -36,6 +43,6 @@ def read_spans(arguments: Mapping[str, Any]) -> list[Span]:
 
 def accepted_spans(call: Call) -> list[Span]:
     """The spans of a call in the history, unless it is another tool's or was refused."""
-    if own_name(call.tool) != "compress" or call.result is None or REFUSAL in call.output[:80]:
+    if own_name(call.tool) != "compress" or call.result is None or REFUSAL in call.output[:_WRAPPING]:
         return []
     return [] if call.result.is_error else read_spans(call.arguments)

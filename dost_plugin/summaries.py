@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from dost_plugin.conversation import Step
-from dost_plugin.errors import DostError
 from dost_plugin.summariser import summarise
 
 
@@ -43,6 +42,7 @@ class Summaries:
         self._shelf = shelf
         self._notify = notify
         self._writer: threading.Thread | None = None
+        self._started = ""
 
     def of(self, history: Sequence[Step]) -> list[Summary]:
         """Every attempt at this history, oldest first."""
@@ -54,17 +54,17 @@ class Summaries:
         if self._writer:
             self._writer.join()
 
-    def start(self, history: Sequence[Step], write: Callable[[float], Summary]) -> None:
-        """Calls `write` with the time, off the request path, and stores what it returns."""
-        if self._writer and self._writer.is_alive():
+    def start(self, key: str, write: Callable[[float], Summary]) -> None:
+        """Calls `write` with the time, off the request path, and stores its summary under the step's key."""
+        if key == self._started or (self._writer and self._writer.is_alive()):
             return
+        self._started = key
 
         def run() -> None:
             try:
-                summary = write(self._shelf.clock())
-                self._shelf.save_summary(history[summary.last].key, summary)
-            except DostError as error:
-                self._notify(f"{error} The digest serves without a summary.")
+                self._shelf.save_summary(key, write(self._shelf.clock()))
+            except Exception as error:  # nothing above this thread would report it
+                self._notify(f"The summary was lost: {error} The digest serves without it.")
 
         self._writer = threading.Thread(target=run, name="dost-summary", daemon=True)
         self._writer.start()

@@ -37,7 +37,7 @@ class Sent:
     def text(self) -> str:
         """Every message and every call's arguments."""
         calls = (call for message in self.messages for call in message.get("tool_calls") or ())
-        texts = (message.get("content") or "" for message in self.messages)
+        texts = (text for message in self.messages for text in _texts(message.get("content")))
         return "\n".join([*texts, *(call["function"]["arguments"] for call in calls)])
 
     @property
@@ -96,18 +96,20 @@ class Chat:
         return self
 
     def call(
-        self, tool: str, arguments: Mapping[str, Any], result: str | None = None, *, failed: bool = False
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | str,
+        result: str | None = None,
+        *,
+        failed: bool = False,
     ) -> Self:
         """The model calls a tool. Without a `result`, it is one of DOST's own and DOST answers."""
         if result is None:
             result = self.dost.call_tool(tool, arguments, self.session)
         self._calls += 1
         call_id = f"call_{self._calls}"
-        call = {
-            "id": call_id,
-            "type": "function",
-            "function": {"name": tool, "arguments": json.dumps(arguments)},
-        }
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call = {"id": call_id, "type": "function", "function": {"name": tool, "arguments": text}}
         self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
         self.messages.append({"role": "tool", "tool_call_id": call_id, "content": result})
         if failed:
@@ -131,6 +133,10 @@ class Chat:
         assert not faults, faults[0]
         record = self.dost.engine.last_record(self.session)
         return Sent(view, record.figures.tokens if record else 0, record.rewrite if record else None)
+
+
+def _texts(content: str | list[Json] | None) -> list[str]:
+    return [block.get("text", "") for block in content] if isinstance(content, list) else [content or ""]
 
 
 def _only(strategies: Sequence[object], settings: Mapping[str, Any]) -> Json:

@@ -2,28 +2,33 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
+from itertools import islice
 
 from dost_plugin.conversation import Call, Step
 from dost_plugin.digest.ledger import Entry, Ledger
 from dost_plugin.reading.calls import subject
-from dost_plugin.reading.output import is_machine_text
-from dost_plugin.reading.text import clip, one_line, quoted, sentences
+from dost_plugin.reading.output import hosts_words, users_words
+from dost_plugin.reading.text import clip, not_the_users, one_line, quoted, sentences
 from dost_plugin.reading.verdicts import error_line
 from dost_plugin.request import Request
+from dost_plugin.spans import accepted_spans
 from dost_plugin.summaries import Summary
-from dost_plugin.tokens import estimate
+from dost_plugin.tokens import count, estimate
 
 _WHOLE_MESSAGE = 1_200  # tokens; more is pasted material
+_WHOLE_NOTICE = 500
 _LATEST_STEPS = 12
 _LATEST_ANSWERS = 12
 _LATEST_ENTRIES = 8
+_ERRORS_MATTER_FOR = 100  # steps; the latest stays however old it is
 _STANDING = re.compile(
-    r"(?i)\b(?:never|always|do not|don['’]?t|must|from now on|avoid|remember|forbidden|not allowed|make sure"
-    r"|only use|nie(?:mals)?|immer|nicht|jamais|toujours|nunca|siempre|никогда|всегда)\b|不要|禁止|必须|しないで"
+    r"(?i)\b(?:never|always|do not|don['’]?t|must|should(?: not|n['’]t)|from now on|avoid|remember|forbidden"
+    r"|not allowed|make sure|only use|under no|off.limits|stay (?:out|away)|leave .{1,80} (?:alone|untouched)"
+    r"|nie(?:mals)?|immer|nicht|jamais|toujours|nunca|siempre|никогда|всегда)\b|不要|禁止|必须|しないで"
 )
-_CODE = re.compile(r"(?m)^(?:\S{1,300}\n)?```[^`]*```|^#{1,6} |\*\*")
+_CODE = re.compile(r"(?m)^(?:\S{1,300}\n)?```[\s\S]*?(?:^```|\Z)|^#{1,6} |\*\*")
 
 
 class Rank(IntEnum):
@@ -36,6 +41,7 @@ class Rank(IntEnum):
     OLD_ENTRY = auto()
     SUMMARY = auto()
     CONCLUSION = auto()
+    NOTICE = auto()
 
 
 class Section(Enum):
@@ -43,6 +49,7 @@ class Section(Enum):
     SUMMARIES = "## Summaries"
     LEDGER = "## Ledger"
     OUTCOMES = "## Tests and errors"
+    NOTICES = "## Messages from the host, not the user"
     STEPS = "## The last folded steps"
 
 
@@ -66,20 +73,24 @@ class Record:
 
     def items(self, summary: Summary | None) -> Iterator[Item]:
         yield from self._messages()
-        yield from self._answers(summary.last if summary else 0)
-        yield from self._summaries(summary)
-        yield from self._files()
-        yield from self._state()
-        yield from self._steps()
+        notices = list(self._notices())
+        others = [
+            *notices,
+            *self._answers(summary.last if summary else 0),
+            *self._summaries(summary),
+            *self._files(),
+            *self._state(),
+            *self._steps({item.step for item in notices}),
+        ]
+        yield from (replace(item, text=not_the_users(item.text)) for item in others)
 
     def _messages(self) -> Iterator[Item]:
-        spoken = (step for step in reversed(self._request.history) if _speaks(step))
-        latest = next(spoken, None)
-        for step in filter(_speaks, self._hidden):
+        latest = next(filter(users_words, reversed(self._request.history)), None)
+        for step in filter(users_words, self._hidden):
             current = step is latest
             label = f"{self._at(step.index)}The user{', in the CURRENT request' * current}:"
             most = self._budget // 2 if current else min(_WHOLE_MESSAGE, self._budget // 2)
-            words, hint = step.words, self._request.recall_hint(step)
+            words, hint = users_words(step), self._request.recall_hint(step)
             rules = _standing(words)
             if (size := estimate(words)) > most:
                 words = clip(words, len(words) * (most if current else most // 2) // size, hint)
@@ -95,33 +106,38 @@ class Record:
                 rank, Section.CONVERSATION, place, step.index, f"{label}\n{quoted(words, 'user')}{attached}"
             )
 
+    def _notices(self) -> Iterator[Item]:
+        """Short ones stay whole, each text once. They may be tool output, so they have their own section."""
+        room, seen = self._budget // 2, set()
+        for step in reversed(self._hidden):
+            text = hosts_words(step)
+            if text and text not in seen and (size := count(text)) <= min(_WHOLE_NOTICE, room):
+                seen.add(text)
+                room -= size
+                text = self._at(step.index) + quoted(text, "host")
+                yield Item(Rank.NOTICE, Section.NOTICES, (step.index,), step.index, text)
+
     def _answers(self, summarised: int) -> Iterator[Item]:
-        answers = [step for step in self._hidden if step.words and len(step.reply) > 5][-_LATEST_ANSWERS:]
-        for age, step in enumerate(reversed(answers)):
-            if age < 2 or step.index > summarised:
-                said = sentences(" ".join(_CODE.sub("", step.reply[:4_000]).split()), 700 if age < 2 else 220)
-                yield Item(
-                    Rank.CONCLUSION,
-                    Section.CONVERSATION,
-                    (step.index, 0),
-                    step.index,
-                    f"You answered: {said}",
-                )
+        prose = ((s, _CODE.sub("", s.reply[:4_000]).split()) for s in reversed(self._hidden) if s.words)
+        answers = islice(((step, " ".join(words)) for step, words in prose if words), _LATEST_ANSWERS)
+        for age, (step, answer) in enumerate(answers):
+            if len(answer) > 5 and (age < 2 or step.index > summarised):
+                text = f"You answered: {sentences(answer, 700 if age < 2 else 220)}"
+                yield Item(Rank.CONCLUSION, Section.CONVERSATION, (step.index, 0), step.index, text)
 
     def _summaries(self, summary: Summary | None) -> Iterator[Item]:
         if summary:
             text = f"A summary model's notes, which may be wrong:\n{quoted(summary.text)}"
             yield Item(Rank.SUMMARY, Section.SUMMARIES, (0,), summary.last, text)
-        hidden = {step.number for step in self._hidden}
         spans = [
-            (index, span) for index, span in self._ledger.summaries if span.last in hidden and span.first
+            (index, span.numbers, span.summary)
+            for index, span in self._ledger.summaries
+            if any(step.number in span.numbers for step in self._hidden)
         ]
-        for number, (index, span) in enumerate(spans):
-            first, last = span.first or 0, span.last or 0
-            nested = any((s.first or 0) <= first and last <= (s.last or 0) for _, s in spans[number + 1 :])
-            if not nested:
-                text = f"{self._at(index)}Your own, of m{first}-m{last}:\n{quoted(span.summary)}"
-                yield Item(Rank.SUMMARY, Section.SUMMARIES, (1, number), index, text)
+        for place, (index, numbers, written) in enumerate(spans):
+            if not any(numbers[0] in later and numbers[-1] in later for _, later, _ in spans[place + 1 :]):
+                text = f"{self._at(index)}Your own, of m{numbers[0]}-m{numbers[-1]}:\n{quoted(written)}"
+                yield Item(Rank.SUMMARY, Section.SUMMARIES, (1, place), index, text)
 
     def _files(self) -> Iterator[Item]:
         ledger = self._ledger
@@ -130,7 +146,8 @@ class Record:
             place, path = (verbs.index(change.verb), -age), self._short(change.path)
             yield Item(_by_age(age), Section.LEDGER, place, change.step, path, f"{change.verb}: ")
         for age, entry in enumerate(reversed(ledger.renames)):
-            yield Item(_by_age(age // 4), Section.LEDGER, (3, -age), entry.step, entry.text, "Renamed: ")
+            text = self._short(entry.text)
+            yield Item(_by_age(age // 4), Section.LEDGER, (3, -age), entry.step, text, "Renamed: ")
         for age, entry in enumerate(reversed(ledger.commits[-20:])):
             yield Item(_by_age(age * 3), Section.LEDGER, (4, -age), entry.step, f"Commit: {entry.text}")
 
@@ -143,28 +160,30 @@ class Record:
             yield Item(Rank.STATE, Section.LEDGER, (5,), now, f"To-do list:{todos}")
         if test := ledger.test:
             stale = any(change.step > test.step for change in ledger.changes.values())
-            text = f"{self._at(test.step)}Latest test run: {self._entry(test)}{' Files have changed since.' * stale}"
+            text = f"{self._at(test.step)}Latest test run: {self._entry(test)}"
+            text += " Files have changed since." * stale
             yield Item(Rank.STATE, Section.OUTCOMES, (0,), now, text)
         for age, error in enumerate(list(reversed(ledger.errors.values()))[:4]):
+            if age and now - error.step > _ERRORS_MATTER_FOR:
+                break
             text = f"{self._at(error.step)}Failed, with no success since: {self._entry(error)}"
             yield Item(_by_age(age * 4), Section.OUTCOMES, (1, -age), error.step, text)
 
-    def _steps(self) -> Iterator[Item]:
-        for step in [s for s in self._hidden if s.calls or is_machine_text(s.words)][-_LATEST_STEPS:]:
-            said = (
-                [f'"{sentences(" ".join(step.reply[:1_000].split()), 200)}"']
-                if step.reply and step.calls
-                else []
-            )
-            made = [self._call(call) for call in step.calls[:3]] + ["…"] * (len(step.calls) > 3)
-            if not step.calls:
-                made = [
-                    f"output: {one_line(step.words, 120)} … {one_line(step.words[-300:].splitlines()[-1], 120)}"
-                ]
-            text = self._at(step.index) + " ".join([*said, "; ".join(made)])
-            yield Item(Rank.CONCLUSION, Section.STEPS, (step.index,), step.index, text)
+    def _steps(self, told: set[int]) -> Iterator[Item]:
+        busy = [step for step in self._hidden if step.calls or (step.index not in told and hosts_words(step))]
+        for step in busy[-_LATEST_STEPS:]:
+            if step.calls:
+                made = [self._call(call) for call in step.calls[:3]] + ["…"] * (len(step.calls) > 3)
+                said = sentences(" ".join(step.reply[:1_000].split()), 200)
+                text = (f'"{said}" ' if said else "") + "; ".join(made)
+            else:
+                output = hosts_words(step)
+                text = f"output: {one_line(output, 120)} … {one_line(output[-300:].splitlines()[-1], 120)}"
+            yield Item(Rank.CONCLUSION, Section.STEPS, (step.index,), step.index, self._at(step.index) + text)
 
     def _call(self, call: Call) -> str:
+        if accepted_spans(call):  # its summary has a section of its own
+            return call.tool
         failure = f" → failed: {error_line(call.output)}" if self._request.failed(call) else ""
         return self._short(f"{call.tool} {one_line(self._short(subject(call)), 100)}{failure}")
 
@@ -177,10 +196,6 @@ class Record:
     def _at(self, index: int) -> str:
         step = self._request.history[index]
         return f"{step.handle} " if self._request.view.has_handle(step) else ""
-
-
-def _speaks(step: Step) -> bool:
-    return bool(step.words) and not is_machine_text(step.words)
 
 
 def _by_age(age: int) -> Rank:

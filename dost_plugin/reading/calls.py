@@ -10,15 +10,20 @@ from weakref import WeakKeyDictionary
 from dost_plugin.conversation import Call
 from dost_plugin.reading.actions import Action
 from dost_plugin.reading.patches import patch_actions
-from dost_plugin.reading.shell import shell_actions, shell_words
+from dost_plugin.reading.shell import programs, shell_actions, shell_words
 
 _PATH = ("filepath", "path", "file", "filename", "targetfile", "notebookpath", "absolutepath", "relativepath")
 _OLD = ("oldstring", "oldstr", "oldtext", "search")
 _NEW = ("newstring", "newstr", "newtext", "replace")
-_SCRIPTED = re.compile(r'(?:"?cmd"?:\s{0,3}|apply_patch\()("(?:[^"\\]|\\.)*+")')  # Codex's JavaScript calls
+_PATH_LISTS = ("paths", "files", "filepaths")
+_LONGEST_PATH = 1_000
+# Codex makes its calls from JavaScript.
+_SCRIPTED = re.compile(r'(?:"?cmd"?:\s{0,3}|(?="\*\*\* Begin Patch\\n))("(?:[^"\\]|\\.)*+")')
 _READERS = re.compile(r"(?:^|_)(?:read|view|open|cat)(?:_?(?:text_)?file)?$|get_file_contents?$")
-
+_TEST_TOOLS = re.compile(r"(?:^|_)(?:run_?tests?|pytest)$")
+_LOOKUP_TOOLS = re.compile(r"(?i)grep|glob|search|list|find|fetch|^ls$")
 _SEARCHES = re.compile(r"(?i)\b(?:e?grep|rg|ripgrep)\b")
+_POLLS = ("write_stdin", "pty_read", "bashoutput", "taskoutput", "wait", "wait_agent")
 
 _known: WeakKeyDictionary[Call, tuple[Action, ...]] = WeakKeyDictionary()
 
@@ -53,9 +58,23 @@ def subject(call: Call) -> str:
 def named_files(call: Call) -> list[str]:
     """Every path that a call may have touched."""
     script = command(call)
-    direct = _text(_plain(call.arguments), _PATH)
-    words = [word for word in shell_words(script) if len(word) < 300] if script else []
-    return [*(action.path for action in actions(call) if action.path), *([direct] if direct else []), *words]
+    arguments = _plain(call.arguments)
+    given = strings([arguments.get(key) for key in (*_PATH, *_PATH_LISTS)])
+    names = [*(action.path for action in actions(call)), *given, *(shell_words(script) if script else ())]
+    return [name for name in dict.fromkeys(names) if 0 < len(name) < _LONGEST_PATH]
+
+
+def only_looks(call: Call) -> bool:
+    """Whether it reads, lists or searches, and changes nothing."""
+    verbs = {action.verb for action in actions(call)}
+    if (script := command(call)) is not None:
+        return verbs <= {"read"} and not programs(script)
+    return verbs == {"read"} or (not verbs and bool(_LOOKUP_TOOLS.search(call.tool)))
+
+
+def polls(call: Call) -> bool:
+    """Whether it fetches more output of something that runs. Equal calls then return different things."""
+    return call.tool.lower() in _POLLS
 
 
 def took_effect(call: Call, action: Action, failed: bool) -> bool:
@@ -102,14 +121,16 @@ def _actions(call: Call) -> Iterator[Action]:
     path = _text(arguments, _PATH)
     if (script := command(call)) is not None:
         yield from shell_actions(script)
-    elif "patch" in tool or "diff" in arguments:
+    elif _TEST_TOOLS.search(tool):
+        yield Action("test", text=f"{call.tool} {path or ''}".strip())
+    elif "patch" in tool or "diff" in arguments or (call.free_form and "*** Begin Patch" in call.input.text):
         yield from patch_actions("\n".join(strings(arguments)))
     elif re.search("move|rename", tool.replace("remove", "")):
         source = path or _text(arguments, ("source", "src", "oldpath", "from"))
         target = _text(arguments, ("destination", "dest", "dst", "newpath", "to"))
         if source and target:
             yield Action("rename", source, target)
-    elif path:
+    elif path and len(path) < _LONGEST_PATH:
         yield from _file_actions(str(arguments.get("command") or tool), path, arguments)
 
 

@@ -4,11 +4,12 @@ import json
 import re
 from functools import lru_cache
 
-from dost_plugin.conversation import Call, without_reminders
+from dost_plugin.conversation import Call, Step, without_reminders
 from dost_plugin.reading.calls import command
 
 ERROR_LINE = re.compile(
-    r"\b(?:[Ee]rror|ERROR|FAIL(?:ED)?|[Ff]ailed|[Ff]atal|FATAL|panic|Traceback|Exception)\b|\w(?:Error|Exception)\b|^E {3}"
+    r"\b(?:[Ee]rror|ERROR|FAIL(?:ED)?|[Ff]ailed|[Ff]atal|FATAL|panic|Traceback|Exception)\b"
+    r"|\w(?:Error|Exception)\b|^E {3}"
 )
 ESCAPES = re.compile(
     r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,2000}(?:\x07|\x1b\\)|[()][0-B]|[=>78M])"
@@ -16,6 +17,7 @@ ESCAPES = re.compile(
 
 _ENDS = 400
 _UNCHANGED = re.compile(r"\bunchanged\b|(?:not|n't) (?:been )?(?:changed|modified)", re.IGNORECASE)
+_ONLY_UNCHANGED = re.compile(r"\W*(?:(?:file|output) (?:is )?)?unchanged\W*", re.IGNORECASE)
 _WRAPPERS = (
     re.compile(r"(?:(?:Command|Chunk ID|Exit code|Wall time|Script \w+)\b.*\n)(?:.*\n){0,60}?Output:\n+"),
     re.compile(r"<path>.*</path>\n<type>\w+</type>\n<content>\n?"),
@@ -26,9 +28,17 @@ _CLOSERS = re.compile(
     r"(?:\n+\((?:End of file|Showing lines|File has more).*\))?\n?</(?:content|output|file)>\Z"
 )
 _MACHINE_TEXT = re.compile(
-    r"I ran this command:\n|Output from .*\n|# \d+ SEARCH/REPLACE blocks? failed|UnifiedDiff(?:NoMatch|NotUnique)"
-    r"|# Fix any errors below|## Running: |I committed the changes with git hash|<returncode>|OBSERVATION:"
-    r"|<(?:task-notification|local-command-stdout|subagent_notification)>"
+    r"I ran this command:\n|Output from .*\n|# \d+ SEARCH/REPLACE blocks? failed"
+    r"|UnifiedDiff(?:NoMatch|NotUnique)|# Fix any errors below|## Running: "
+    r"|I committed the changes with git hash|I didn't see any properly formatted edits"
+    r"|I updated the files\.\Z"
+    r"|<returncode>|OBSERVATION:|<task-notification>|<subagent_notification>"
+)
+# A host may put these in front of what the user typed, so they count only where they are all there is.
+_MARKERS = re.compile(
+    r"(?:\s*+(?:\[Request interrupted by user[^\]]{0,40}\]"
+    r"|<(turn_aborted|local-command-\w{1,20}|bash-std\w{3})>.*?</\1>))++",
+    re.DOTALL,
 )
 
 
@@ -43,15 +53,30 @@ def _matches(ends: str, patterns: tuple[str, ...]) -> bool:
 
 def says_unchanged(call: Call) -> bool:
     """Some hosts answer a repeated read with a remark in place of the file."""
-    text = call.output
+    text = call.output if len(call.output) > 3_000 else unwrapped(call.output) or call.output
     if len(text) > 300 or not _UNCHANGED.search(text) or text.strip().count("\n") > 1:
         return False
-    return command(call) is None or "since" in text or len(text.split()) <= 3
+    # A program such as kubectl says "unchanged" of other things than its output.
+    return command(call) is None or "since" in text or bool(_ONLY_UNCHANGED.fullmatch(text))
 
 
 def is_machine_text(words: str) -> bool:
-    """Agents without tools get command output as user messages."""
-    return bool(_MACHINE_TEXT.match(words[:_ENDS]))
+    """What a host sends in the user's name: notices, and command output for agents without tools."""
+    return bool(_MACHINE_TEXT.match(words[:_ENDS]) or _MARKERS.fullmatch(words.rstrip()))
+
+
+def users_words(step: Step) -> str:
+    """What the user really said in this step."""
+    return "\n".join(text for text in _heard(step) if not is_machine_text(text))
+
+
+def hosts_words(step: Step) -> str:
+    """What the host said in the user's name in this step."""
+    return "\n".join(filter(is_machine_text, _heard(step)))
+
+
+def _heard(step: Step) -> list[str]:
+    return [without_reminders(part.text) for part in step.parts if part.kind == "user"]
 
 
 def unwrapped(text: str) -> str:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from dost_plugin.reading.actions import Action
 
-_ENVELOPE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?(?:\*\*\* Move to: (.+)\n?)?", re.MULTILINE)
-_UNIFIED = re.compile(r"^--- (?:a/)?(\S+).*\n\+\+\+ (?:b/)?(\S+).*\n(?=@@)", re.MULTILINE)
+_ENVELOPE = re.compile(
+    r"(?m)^\*\*\* (Add|Update|Delete) File: (.{1,1000})$\n?(?:\*\*\* Move to: (.{1,1000})$\n?)?"
+)
+_UNIFIED = re.compile(r"(?m)^--- (?:a/)?(\S{1,1000}+).*\n\+\+\+ (?:b/)?(\S{1,1000}+).*\n(?=@@)")
 _BLOCK = re.compile(r"^(\S{1,300})\n(?:`{3,9}\w{0,20}\n)?<{7} SEARCH\n", re.MULTILINE)
 _NOWHERE = "/dev/null"
 

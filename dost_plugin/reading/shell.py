@@ -10,29 +10,37 @@ from dost_plugin.reading.actions import Action
 from dost_plugin.reading.patches import patch_actions
 
 _LONGEST = 8_000
-_HEREDOC = re.compile(r"<<-?\s{0,3}(['\"]?)(\w{1,40})\1")
-_WRAPPERS = {
-    "sudo",
-    "time",
-    "env",
-    "command",
-    "exec",
-    "npx",
-    "bunx",
-    "uvx",
-    "nohup",
-    "then",
-    "do",
-    "else",
-    "{",
-}
+_HEREDOC = re.compile(r"(?<!<)<<-?\s{0,3}(['\"]?)([A-Za-z_]\w{0,40})\1")
+_WINDOWS_PATH = re.compile(
+    r"(?<![\w\\.-])(?:(?:[A-Za-z]:|\.\.?)(?:\\[\w.-]++)+|[\w.-]++(?:\\[\w-]++)+\.\w{1,5}\b)"
+)
+_WRAPPERS = {"sudo", "time", "env", "command", "exec", "npx", "bunx", "uvx", "nohup"}
+_KEYWORDS = {"if", "then", "do", "else", "{", "}", "fi", "done"}
 _TESTS = re.compile(
     r"(?:\S*/)?(?:(?:(?:uv|poetry|pdm|bundle) (?:run|exec) )?(?:python[\d.]* (?:-m )?)?"
-    r"(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|gotestsum|\S*\btest_\w+\.py|\S*runtests\.py)"
-    r"|(?:go|cargo|npm|pnpm|yarn|bun|deno|make|mvn|gradlew?|dotnet|mix|swift|just|mise|moon|node) (?:\S+ ){0,3}?(?:--)?(?:next)?test"
+    r"(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|gotestsum"
+    r"|\S*\btest_\w+\.py|\S*runtests\.py)"
+    r"|(?:go|cargo|npm|pnpm|yarn|bun|deno|make|mvn|gradlew?|dotnet|mix|swift|just|mise|moon|node)"
+    r" (?:(?!install|add )\S+ ){0,3}?(?:--)?(?:next)?test"
     r")(?![\w./-])"
 )
-_VIEWERS = {"cat", "nl", "head", "tail", "sed", "bat", "type"}
+_VIEWERS = {"cat", "nl", "head", "tail", "sed", "bat", "type", "Get-Content"}
+_LOOKUPS = _VIEWERS | {
+    "ls",
+    "find",
+    "grep",
+    "rg",
+    "wc",
+    "which",
+    "pwd",
+    "echo",
+    "cd",
+    "sort",
+    "true",
+    "sleep",
+}
+_GIT_LOOKUPS = {"git status", "git diff", "git log", "git show", "git grep", "git rev-parse", "git rev-list"}
+_SED_SCRIPT = re.compile(r"s/.*/.*/\w*")
 _FORMATTERS = {"gofmt", "goimports", "black", "isort", "prettier", "rustfmt", "clang-format"}
 
 
@@ -64,6 +72,17 @@ def shell_words(script: str) -> list[str]:
     return [word for command in _commands(script) for word in command.words[1:]]
 
 
+def programs(script: str) -> list[str]:
+    """What a script runs, such as `npm run build`, apart from commands that only look at things."""
+    found = []
+    for name, *rest in (command.words for command in _commands(script) if command.words):
+        plain = [word for word in rest if re.fullmatch(r"[\w.][\w./:-]{0,100}", word)]
+        program = " ".join([name, *plain[: 2 if plain[:1] == ["run"] else 1]])
+        if name not in _LOOKUPS and program not in _GIT_LOOKUPS:
+            found.append(program)
+    return found
+
+
 def _within(folder: str, action: Action) -> Action:
     def place(path: str) -> str:
         return posixpath.normpath(posixpath.join(folder, path)) if path and "\\" not in path else path
@@ -74,14 +93,15 @@ def _within(folder: str, action: Action) -> Action:
 
 def _commands(script: str) -> list[_Command]:
     script, heredocs = _lift_heredocs(script)
-    lexer = shlex.shlex(script[:_LONGEST].replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
+    script = _WINDOWS_PATH.sub(lambda path: path[0].replace("\\", "/"), script[:_LONGEST])
+    lexer = shlex.shlex(script.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     commands = [_Command()]
     try:
         for token in lexer:
             current = commands[-1]
             if token.strip("();<>|&\n") or not token:
-                if current.words or not (token in _WRAPPERS or re.match(r"\w+=", token)):
+                if current.words or not (token in _WRAPPERS | _KEYWORDS or re.match(r"\w+=", token)):
                     current.words.append(token)
             elif token[-1] in "<>" or token == ">&":
                 if current.words and current.words[-1] in ("1", "2"):
@@ -101,6 +121,8 @@ def _commands(script: str) -> list[_Command]:
 def _lift_heredocs(script: str) -> tuple[str, list[str]]:
     kept, bodies, lines = [], [], iter(script.split("\n"))
     for line in lines:
+        if line.lstrip().startswith("# "):  # an apostrophe in a comment would open a quote
+            continue
         kept.append(line)
         if "<<" in line and (match := _HEREDOC.search(line)):
             body = []
@@ -117,7 +139,9 @@ def _lift_heredocs(script: str) -> tuple[str, list[str]]:
 def _actions(command: _Command) -> Iterator[Action]:
     words = command.words
     if words[:1] == ["git"]:
-        words = words[3:] if words[1:2] == ["-C"] else words[1:]
+        words = words[1:]
+        while words and words[0].startswith("-"):
+            words = words[2 if words[0] in ("-C", "-c") else 1 :]
         yield from _git(words, command)
     name = posixpath.basename(words[0]) if words else ""
     paths = [word for word in words[1:] if word and not word.startswith("-") and "$" not in word]
@@ -136,7 +160,8 @@ def _actions(command: _Command) -> Iterator[Action]:
             Action("edit", p) if "-a" in words else Action("write", p, command.heredoc) for p in paths
         )
     elif name in ("sed", "perl") and any(re.match(r"-\w{0,3}i|--in-place", word) for word in words):
-        yield from (Action("edit", path) for path in paths[1:] if re.fullmatch(r"[\w./*@~-]*[^/\W]", path))
+        files = (path for path in paths[1:] if re.fullmatch(r"[\w./*@~-]*\w", path))
+        yield from (Action("edit", path) for path in files if not _SED_SCRIPT.fullmatch(path))
     elif name in _FORMATTERS and not {"--check", "-l", "-d"} & set(words):
         yield from (Action("edit", path) for path in paths if posixpath.splitext(path)[1])
     elif name in ("patch", "apply") and command.heredoc:
@@ -159,12 +184,13 @@ def _git(words: list[str], command: _Command) -> Iterator[Action]:
         yield from (
             Action("edit", path) for path in paths if not path.startswith("-") and "--staged" not in words
         )
-    elif (
-        words[:1] in (["checkout"], ["switch"], ["pull"], ["merge"], ["rebase"], ["stash"])
-        or "--hard" in words
-    ):
-        if not {"-b", "-c", "list", "show"} & set(words):
-            yield Action("checkout")
+    elif _moves_the_tree(words):
+        yield Action("checkout")
+
+
+def _moves_the_tree(words: list[str]) -> bool:
+    moves = {"checkout", "switch", "pull", "merge", "rebase", "stash"} & set(words[:1]) or "--hard" in words
+    return bool(moves) and not {"-b", "-c", "list", "show"} & set(words)
 
 
 def _read(commands: list[_Command]) -> Action | None:

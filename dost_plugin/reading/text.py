@@ -41,7 +41,8 @@ def clip(text: str, length: int, hint: str = "") -> str:
             room -= len(line) + 30
     if sum(len(lines[number]) + 1 for number in kept) < length / 3:  # a few huge lines
         start, end = length * 2 // 3, length // 3
-        return f"{text[:start]}\n[DOST: {len(text) - length:,} characters left out.{hint}]\n{text[len(text) - end :]}"
+        marker = f"[DOST: {len(text) - start - end:,} characters left out.{hint}]"
+        return f"{text[:start]}\n{marker}\n{text[len(text) - end :]}"
     out, previous = [], -1
     for number in [*sorted(kept), len(lines)]:
         if gap := number - previous - 1:
@@ -62,9 +63,15 @@ def _fitting(lines: list[str], room: float) -> int:
 
 def quoted(text: str, tag: str = "summary") -> str:
     """Between tags that the text cannot close, so that what follows is never taken for part of it."""
+    text = text if tag == "user" else not_the_users(text)
     while f"</{tag}>" in text:
         tag += "_"
     return f"<{tag}>\n{text}\n</{tag}>"
+
+
+def not_the_users(text: str) -> str:
+    """The model is told that `<user>` tags hold the user's words, so no other text may bring its own."""
+    return re.sub(r"<(?=/?user_{0,9}>)", "&lt;", text)
 
 
 def fenced(text: str) -> str:

@@ -7,15 +7,18 @@ from dost_plugin.reading.output import ERROR_LINE, ESCAPES, unwrapped
 from dost_plugin.reading.text import one_line
 
 _TOTALS = re.compile(
-    r"\b\d+ (?:passed|failed|passing|failing|pass|fail|errors?|failures?|examples)\b|^Ran \d+ test|^# (?:pass|fail) \d"
+    r"\b\d+ (?:passed|failed|passing|failing|pass|fail|errors?|failures?|examples)\b"
+    r"|^Ran \d+ test|^# (?:pass|fail) \d"
 )
 _FAILURE = re.compile(
-    r"\b[1-9]\d* (?:failed|failing|fail|errors?|failures?)\b|^(?:--- )?FAIL|^not ok|^# fail [1-9]|^Traceback|^panic:"
+    r"\b[1-9]\d* (?:failed|failing|fail|errors?|failures?)\b"
+    r"|^(?:--- )?FAIL|^not ok|^# fail [1-9]|^Traceback|^panic:"
 )
 _SUCCESS = re.compile(r"\b[1-9]\d* (?:passed|passing|pass)\b|^(?:ok|OK|PASS)\b|^# pass [1-9]|\b0 failures")
 _FAILING_TEST = re.compile(
     r"\s{0,8}(?:FAILED|--- FAIL:|FAIL:|ERROR:?|not ok \d+ -|\(fail\)|[✗×✖]) (\S{1,150})"
 )
+_NO_COMMIT = re.compile(r"(?m)^(?:nothing (?:added )?to commit|no changes added|fatal: |Aborting commit)")
 _EXIT = re.compile(
     r"\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) code", re.ASCII
 )
@@ -38,6 +41,11 @@ def verdict(output: str) -> Verdict:
     failing = [f"failing: {', '.join(names[:4])}{' and more' * (len(names) > 4)}"] if names and failed else []
     detail = "; ".join([*(one_line(total, 120) for total in totals), *failing])
     return Verdict(failed, not failed and any(_SUCCESS.search(line) for line in lines), detail)
+
+
+def refused_commit(output: str) -> bool:
+    """Not every host shows the exit code."""
+    return bool(_NO_COMMIT.search("\n".join(_lines(output))))
 
 
 def error_line(output: str) -> str:

@@ -4,18 +4,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from dost_plugin.conversation import Step
 from dost_plugin.edits import Fold
 from dost_plugin.hookspecs import hookimpl
 from dost_plugin.prompts import read_prompt
+from dost_plugin.reading.output import users_words
 from dost_plugin.reading.text import quoted
 from dost_plugin.request import Request
 from dost_plugin.settings import schema
 from dost_plugin.spans import REFUSAL, Span, accepted_spans, read_spans
 from dost_plugin.strategy import Strategy, Tool
+from dost_plugin.tokens import count
 from dost_plugin.view import View
 
-_LEAST_GAIN = 100
+_CALL_TOKENS = 100  # what a call and its answer add to the view, besides a copy of the summary
 
 _SPAN = {
     "type": "object",
@@ -45,17 +46,16 @@ class Compress(Strategy):
 
     def answer(self, request: Request, arguments: Mapping[str, Any]) -> str:
         """Only checks the call. It takes effect when it shows up in a history."""
-        spans, trial, names = read_spans(arguments), request.view.copy(), []
+        spans, trial, names = read_spans(arguments), request.view, []
         try:
             if not spans:
                 raise Refusal('give `spans`, such as [{"from": "m3", "to": "m9", "summary": "..."}].')
             for span in spans:
                 fold = self._fold(request, trial, span, len(request.history))
-                trial.add(fold)
+                trial = _with(trial, fold)
                 names.append(_name(request, fold.first, fold.last))
         except Refusal as refusal:
             return f"{REFUSAL} nothing was compressed: {refusal}"
-        trial.remove(list(trial.loose_ends()))
         saved = request.view.tokens - trial.tokens
         return f"Compressed {', '.join(names)}, saving about {saved:,} tokens. Carry on with the task."
 
@@ -65,26 +65,26 @@ class Compress(Strategy):
             for span in (span for call in step.calls for span in accepted_spans(call)):
                 with suppress(Refusal):
                     yield self._fold(request, request.view, span, step.index)
-        # The last step is read again, since the host may replace it.
-        request.memory["read"] = len(request.history) - 1
+        # A call may still lack its result.
+        unanswered = any(call.result is None for call in request.history[-1].calls)
+        request.memory["read"] = len(request.history) - unanswered
 
     def _fold(self, request: Request, view: View, span: Span, stop: int) -> Fold:
         first, last = self._bounds(request, view, span, stop)
         steps = request.history[first : last + 1]
-        inner = [fold for fold in view.folds if first <= fold.first and fold.last <= last]
-        # The user's words must hang on a user message, and their latest is still to be answered.
-        spoken = [step.index for step in steps if step.words]
+        # The user's latest words are still to be answered, and their others must hang on a user message.
+        spoken = [step.index for step in steps[:-1] if users_words(step)]
         opener = [] if request.history[first - 1].words else spoken[:1]
-        keep = request.staying(first, last, [*opener, *({last} & set(spoken))])
+        keep = request.staying(first, last, [*opener, last] if steps[-1].words else opener)
 
-        hidden = [step for step in steps if step.index not in keep]
-        text = self._text(request, span, hidden, inner, _name(request, first, last))
-        fold = Fold(
-            first, last, text, keep, next(iter(opener), None), urgent=True, reason="the model compressed"
-        )
-        before = view.tokens_between(first, last + 1) + sum(f.tokens for f in inner if f.anchor < first)
-        gain = before - fold.tokens - sum(request.history[index].tokens for index in keep)
-        if gain < max(_LEAST_GAIN, before // 10):
+        lines = [request.prompt("compressed", span=_name(request, first, last)), quoted(span.summary)]
+        lines += _nested(request, first, last, stop)
+        for step in steps:
+            if step.index not in keep and (words := users_words(step)):
+                lines += [f"Meanwhile the user wrote ({step.handle}):", quoted(words, "user")]
+        after = opener[0] if opener else None
+        fold = Fold(first, last, "\n".join(lines), keep, after, urgent=True, reason="the model compressed")
+        if view.tokens - _with(view, fold).tokens < _CALL_TOKENS + count(span.summary):
             raise Refusal(
                 f"{_name(request, first, last)} would not get smaller: it is short, already summarised or "
                 "protected. Choose a longer run of finished steps, or carry on with the task."
@@ -100,7 +100,7 @@ class Compress(Strategy):
             if shown
             else "Nothing is finished yet."
         )
-        if span.first not in places or span.last not in places:
+        if span.first is None or span.last is None or not {span.first, span.last} <= places.keys():
             raise Refusal(f"`from` and `to` must be handles of earlier messages. {usable}")
         if not span.summary:
             raise Refusal(
@@ -118,21 +118,28 @@ class Compress(Strategy):
             raise Refusal(f"those messages are already folded, or are the user's first request. {usable}")
         return first, last
 
-    def _text(self, request: Request, span: Span, hidden: list[Step], inner: list[Fold], name: str) -> str:
-        lines = [request.prompt("compressed", span=name), quoted(span.summary)]
-        if inner and request.can_call("recall"):
-            steps = request.history[inner[0].first : len(request.history)]
-            numbers = {step.number for step in request.history[inner[0].first : inner[-1].last + 1]}
-            holders = [
-                step.handle
-                for step in steps
-                if any(s.last in numbers and s != span for call in step.calls for s in accepted_spans(call))
-            ]
-            lines.append(f"Your earlier summaries of parts of it are in {', '.join(holders)}.")
-        for step in hidden:
-            if step.words:
-                lines += [f"Meanwhile the user wrote ({step.handle}):", quoted(step.words, "user")]
-        return "\n".join(lines)
+
+def _nested(request: Request, first: int, last: int, stop: int) -> Iterator[str]:
+    """Where the earlier summaries of these steps are; or, with no way to get them back, their text."""
+    numbers = range(request.history[first].number, request.history[last].number + 1)
+    earlier = [
+        (step, span)
+        for step in request.history[first:stop]
+        for call in step.calls
+        for span in accepted_spans(call)
+        if span.last in numbers
+    ]
+    if not request.can_call("recall"):
+        yield from (f"Your earlier summary of a part:\n{quoted(span.summary)}" for _, span in earlier)
+    elif handles := dict.fromkeys(step.handle for step, _ in earlier):
+        yield f"Your earlier summaries of parts of it: recall {', '.join(handles)}."
+
+
+def _with(view: View, fold: Fold) -> View:
+    trial = view.copy()
+    trial.add(fold)
+    trial.remove(list(trial.loose_ends()))
+    return trial
 
 
 def _name(request: Request, first: int, last: int) -> str:

@@ -6,7 +6,8 @@ from dost_plugin.conversation import Call, Step
 from dost_plugin.edits import Note
 from dost_plugin.hookspecs import hookimpl
 from dost_plugin.reading.calls import actions, todos
-from dost_plugin.reading.verdicts import verdict
+from dost_plugin.reading.output import users_words
+from dost_plugin.reading.verdicts import refused_commit, verdict
 from dost_plugin.request import Request
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.settings.values import Share, Tokens
@@ -15,6 +16,7 @@ from dost_plugin.strategy import Stage, Strategy
 
 _PAUSE = 3  # steps; it doubles with each nudge that comes to nothing
 _MOST_DOUBLINGS = 8
+_LEFT_OVER = 1_000  # tokens
 
 
 class Nudge(Strategy):
@@ -33,11 +35,13 @@ class Nudge(Strategy):
     @hookimpl
     def after_tool_result(self, request: Request, call: Call) -> None:
         memory, verbs = request.memory, {action.verb for action in actions(call)}
+        if accepted_spans(call):
+            memory.update(ignored=0, due=call.step + _PAUSE)
         occasion = None
         if "test" in verbs:
             was_red, memory["red"] = memory.get("red"), request.failed(call) or verdict(call.output).failed
             occasion = "The tests pass now." if was_red and not memory["red"] else None
-        if "commit" in verbs and not request.failed(call):
+        if "commit" in verbs and not request.failed(call) and not refused_commit(call.output):
             occasion = "You have committed."
         if (items := todos(call)) is not None:
             done, memory["done"] = memory.get("done", 0), sum(status == "completed" for _, status in items)
@@ -49,50 +53,78 @@ class Nudge(Strategy):
 
     @hookimpl
     def before_request(self, request: Request) -> Iterator[Note]:
-        memory, controls, last = request.memory, request.controls, request.history[-1]
+        memory, controls = request.memory, request.controls
         asked = controls.compress > memory.get("asked", controls.compress)
         memory["asked"] = controls.compress
-        if any(accepted_spans(call) for call in last.calls):
-            memory.update(ignored=0, due=last.index + _PAUSE)
         if request.purpose != "turn" or not request.can_call("compress"):
             return
-        finished = _finished(request)
-        span = {"first": finished[0].handle, "last": finished[-1].handle} if finished else None
-        if asked and span:
-            focus = f" Focus: {controls.focus}" if controls.focus else ""
-            text = request.prompt("nudge_asked", **span, focus=focus)
-            yield Note(last.index, text, topic=str(controls.compress), urgent=True, reason="the user asked")
-            return
-        if (
-            not span
-            or not request.outlook.welcome
-            or request.config.manual
-            or last.index < memory.get("due", 0)
-        ):
-            return
+        if asked:
+            yield from self._as_asked(request)
+        elif request.outlook.welcome and not request.config.manual:
+            yield from self._unasked(request)
 
-        tokens = sum(map(request.view.step_tokens, finished))
+    def _as_asked(self, request: Request) -> Iterator[Note]:
+        controls, steps = request.controls, _finished(request)
+        if not steps:
+            request.notify("There is nothing to compress yet.")
+            return
+        focus = f" Focus: {controls.focus}" if controls.focus else ""
+        text = request.prompt("nudge_asked", first=steps[0].handle, last=steps[-1].handle, focus=focus)
+        last = len(request.history) - 1
+        yield Note(last, text, topic=str(controls.compress), urgent=True, reason="the user asked")
+
+    def _unasked(self, request: Request) -> Iterator[Note]:
+        memory, last = request.memory, len(request.history) - 1
         full = request.view.tokens / request.outlook.limit
         firm = full >= request.settings.firm_at
-        occasion = self._occasion(request)
-        if (firm or occasion) and tokens >= min(request.settings.min_tokens, request.outlook.limit // 4):
+        if firm and not memory.get("firm"):  # gentle nudges that were ignored do not silence the firm one
+            memory.update(ignored=0, due=min(memory.get("due", 0), last + _PAUSE), firm=True)
+        occasion = _occasion(request)
+        if last < memory.get("due", 0) or not (firm or occasion):
+            return
+        steps = _finished(request)
+        tokens = _gain(request, steps)
+        if steps and tokens >= min(request.settings.min_tokens, request.outlook.limit // 4):
             ignored = memory.get("ignored", 0)
-            memory.update(ignored=ignored + 1, due=last.index + _PAUSE * 2 ** min(ignored, _MOST_DOUBLINGS))
-            values = {**span, "occasion": occasion, "tokens": f"{round(tokens, -2):,}", "full": f"{full:.0%}"}
-            text = request.prompt("nudge_firm" if firm else "nudge", **values)
-            yield Note(last.index, text, reason="the window is filling" if firm else "work looks finished")
+            pause = _PAUSE * 2 ** min(ignored, _MOST_DOUBLINGS)
+            memory.update(ignored=ignored + 1, due=last + pause, firm=firm)
+            text = request.prompt(
+                "nudge_firm" if firm else "nudge",
+                first=steps[0].handle,
+                last=steps[-1].handle,
+                occasion=occasion or "",
+                tokens=f"{round(tokens, -2):,}",
+                full=f"{full:.0%}",
+            )
+            yield Note(last, text, reason="the window is filling" if firm else "work looks finished")
 
-    def _occasion(self, request: Request) -> str | None:
-        last = request.history[-1]
-        if last.words and last.has_reply:
-            return "The last turn is over."
-        step, occasion = request.memory.get("occasion", (None, None))
-        return occasion if step == last.index else None
+
+def _occasion(request: Request) -> str | None:
+    first, last = request.history[0], request.history[-1]
+    if request.turn == 1 and first.number > 1:
+        return None  # a subagent, whose next words after finished work should be its report
+    if users_words(last) and not last.calls:
+        return "The last turn is over."
+    step, occasion = request.memory.get("occasion", (None, None))
+    return occasion if step == last.index else None
 
 
 def _finished(request: Request) -> list[Step]:
-    """The steps since the last summary that a summary could replace."""
-    view, last = request.view, len(request.history) - 1
-    start = view.folds[-1].last + 1 if view.folds else 1
-    staying = request.staying(start, last - 1) if start < last else ()
-    return [step for step in request.history[start:last] if step.index not in staying]
+    """The steps that a summary could replace. Earlier summaries are left be, unless much lies among them."""
+    last = len(request.history) - 1
+    staying = {0, last, *request.staying(1, last - 1)} if last > 1 else {0, last}
+    steps, start = [step for step in request.view.steps if step.index not in staying], 0
+    for fold in request.view.folds:
+        among = [step for step in steps if step.index <= fold.last]
+        if fold.strategy != "compress":
+            steps = steps[len(among) :]
+        elif _gain(request, among) < _LEFT_OVER:
+            start = len(among)
+    return steps[start:]
+
+
+def _gain(request: Request, steps: list[Step]) -> int:
+    """The user's words stay whatever the model does."""
+    view = request.view
+    parts = sum(view.size(part) for step in steps for part in step.parts if part.kind != "user")
+    return parts + sum(step.thinking for step in steps if step.index >= view.thinking_from)

@@ -63,14 +63,13 @@ class Recall(Strategy):
         if query and (found := self._search(request, steps, query[:_LONGEST_QUERY], page)):
             return found
         if not handle:
-            return (
-                "Nothing more in this session matches. Try an exact name or path, other words, or a handle."
-            )
+            nothing = "Nothing more" if page > 1 else "Nothing"
+            return f"{nothing} in this session matches. Try an exact name or path, other words, or a handle."
         return self._page(request, "\n".join(_transcript(steps)), page)
 
     def _page(self, request: Request, text: str, page: int) -> str:
         tokens = max(200, min(request.settings.page_tokens, request.outlook.limit // 5))
-        pages = list(_pieces(text, tokens * len(text) // count(text)))
+        pages = list(_pieces(text, tokens * len(text) // count(text))) if text else ["It is empty."]
         if page > len(pages):
             return f"Error: there {'is one page' if len(pages) == 1 else f'are {len(pages)} pages'}."
         more = f" Call again with page {page + 1} for more." if page < len(pages) else ""
@@ -111,13 +110,14 @@ def _label(step: Step, part: Part) -> str:
     call = next((call for call in step.calls if part is call.result), None)
     if call:
         return f"--- {step.handle} result of {call.tool} {one_line(subject(call), 100)}"
-    return f"--- {step.handle} {f'call {part.tool}' if part.kind == 'call' else _SPEAKERS.get(part.kind, part.kind)}"
+    source = f"call {part.tool}" if part.kind == "call" else _SPEAKERS.get(part.kind, part.kind)
+    return f"--- {step.handle} {source}"
 
 
 def _text(step: Step, part: Part) -> str:
     """A call's arguments come without JSON's escapes, so that code in them can be quoted."""
     call = next((call for call in step.calls if part is call.input), None)
-    if call is None:
+    if call is None or call.free_form:
         return part.text
     values = (
         (name, v if isinstance(v, str) else json.dumps(v, ensure_ascii=False))

@@ -1,17 +1,18 @@
 """A fast model summarises older turns in the background. The digest then carries its summary."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated
 
-from dost_plugin.conversation import Step
+from dost_plugin.conversation import Call, Step
 from dost_plugin.digest.writer import Digest
 from dost_plugin.edits import Fold
 from dost_plugin.errors import DostError
 from dost_plugin.hookspecs import hookimpl
 from dost_plugin.models import profile
 from dost_plugin.reading.calls import subject
-from dost_plugin.reading.output import unwrapped
+from dost_plugin.reading.output import hosts_words, unwrapped, users_words
 from dost_plugin.reading.text import clip, one_line, quoted
 from dost_plugin.request import Request
 from dost_plugin.settings.schema import Model, StrategySettings
@@ -21,6 +22,8 @@ from dost_plugin.summaries import Summary
 from dost_plugin.tokens import count
 
 _RAW_TURNS = 2
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{200,}+=*|(?:[A-Za-z0-9+/]{60,80}+\r?\n){3,}+")
+_WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W_]{4,}")  # Chinese and Japanese have no spaces
 
 
 class RollingSummary(Strategy):
@@ -28,7 +31,7 @@ class RollingSummary(Strategy):
         """A fast model summarises all but the last two turns, in the background. Off until `model` is set."""
 
         model: Annotated[str | None, NEEDS_TRUST] = None
-        """A litellm name, such as `groq/llama-3.1-8b-instant` or `ollama_chat/qwen3:4b`. It gets your history."""
+        """The model that gets your history, by its litellm name, such as `groq/llama-3.1-8b-instant`."""
         api_base: Annotated[str | None, NEEDS_TRUST] = None
         """The model's URL, if it is not its provider's usual one."""
         threshold: Tokens = 30_000
@@ -45,31 +48,37 @@ class RollingSummary(Strategy):
 
     @hookimpl
     def on_turn_end(self, request: Request) -> None:
+        self._start(request)
+
+    @hookimpl
+    def before_request(self, request: Request) -> Iterator[Fold]:
+        if not request.settings.model:
+            return
+        if request.purpose == "turn" and users_words(request.history[-1]):
+            self._start(request)  # the last process may have ended before its summary did
+        summary = next((s for s in reversed(request.summaries.of(request.history)) if s.text), None)
+        # A digest that reaches further takes the summary in when it is next written.
+        if summary and not any(f.first == 1 and f.last > summary.last for f in request.view.folds):
+            digest = Digest.until(request, summary.last)
+            if digest.tokens_to_fold():
+                yield digest.proposal("a summary is ready")
+
+    def _start(self, request: Request) -> None:
         settings: RollingSummary.Settings = request.settings
+        history = request.history
         if not settings.model or request.config.manual:
             return
-        history = request.history
-        # When the next turn has begun, its message is in the history but is not one of the raw pairs.
-        begun = bool(history[-1].words and history[-1].has_reply) and request.outlook.fresh_from < len(
-            history
-        )
-        openers = [step.index for step in history if step.words][: -_RAW_TURNS - begun + 1 or None]
-        last = openers[-1] - 1 if openers else 0
-        attempts = request.summaries.of(history)
+        # During a request, the latest turn has no answer yet, so it is not one of the raw pairs.
+        raw = _RAW_TURNS + (request.outlook.fresh_from < len(history))
+        openers = [step.index for step in history if users_words(step)]
+        last = openers[-raw] - 1 if len(openers) > raw else 0
+        attempts = request.summaries.of(history) if last > 0 else []
         if last < 1 or (attempts and attempts[-1].last >= last):
             return
         earlier = next((summary for summary in reversed(attempts) if summary.text), None)
         start = earlier.last + 1 if earlier else 0
         if sum(step.tokens for step in history[start:]) >= settings.threshold:
-            request.summaries.start(history, _job(request, history[start : last + 1], earlier))
-
-    @hookimpl
-    def before_request(self, request: Request) -> Iterator[Fold]:
-        if request.settings.model:
-            summaries = [summary for summary in request.summaries.of(request.history) if summary.text]
-            if summaries and (digest := Digest.until(request, summaries[-1].last)).tokens_to_fold():
-                if not any(fold.last > summaries[-1].last for fold in request.view.folds if fold.first == 1):
-                    yield digest.proposal("a summary is ready")
+            request.summaries.start(history[last].key, _job(request, history[start : last + 1], earlier))
 
 
 def _job(request: Request, steps: Sequence[Step], earlier: Summary | None) -> Callable[[float], Summary]:
@@ -97,38 +106,51 @@ def _job(request: Request, steps: Sequence[Step], earlier: Summary | None) -> Ca
         attempt = replace(
             attempt, input_tokens=done.input_tokens, output_tokens=done.output_tokens, cost=done.cost
         )
-        if done.complete and _is_sound(done.text, instructions, text):
-            return replace(attempt, text=done.text.strip())
+        summary = done.text.rpartition("</think>")[2].strip()
+        if done.complete and _is_sound(summary, instructions, text):
+            return replace(attempt, text=summary)
         request.notify(f"{settings.model} wrote no usable summary. The digest serves without it.")
         return attempt
 
     return write
 
 
-def _transcript(steps: Sequence[Step], failed: set[object], tokens: int) -> str:
-    """Plain text, so no attachment's bytes. Results give way first."""
+def _transcript(steps: Sequence[Step], failed: set[Call], tokens: int) -> str:
+    """Results give way first, then the middle of it all."""
     for length in (1_500, 400, 100, 0):
-        lines = []
-        for step in steps:
-            lines += [f"Assistant: {clip(step.reply, 2_000)}"] * bool(step.reply)
-            for call in step.calls:
-                lines.append(
-                    f"Call{' (failed)' * (call in failed)}: {call.tool} {one_line(subject(call), 200)}"
-                )
-                lines += [f"Result: {clip(unwrapped(call.output), length)}"] if length else []
-            lines += [f"User: {clip(step.words, 3_000)}"] * bool(step.words)
-        text = "\n".join(lines)
+        whole = text = "\n".join(line for step in steps for line in _lines(step, failed, length))
         if count(text) <= tokens:
             return text
+    length = len(whole) * tokens // count(whole)
     while count(text) > tokens:
-        text = clip(text, len(text) * tokens * 8 // (10 * count(text)))
+        text, length = clip(whole, length), length * 4 // 5
     return text
 
 
+def _lines(step: Step, failed: set[Call], result_length: int) -> Iterator[str]:
+    said = [("Assistant", step.reply, 2_000)]
+    for call in step.calls:
+        said.append(("Failed call" if call in failed else "Call", f"{call.tool} {subject(call)}", 250))
+        said.append(("Result", unwrapped(call.output), result_length))
+    said += [("Result", hosts_words(step), result_length), ("User", users_words(step), 3_000)]
+    for speaker, text, length in said:
+        if text and length:
+            # Indented, so that no line of a result passes for the user's.
+            yield f"{speaker}: {clip(_BASE64.sub('(binary data)', text), length)}".replace("\n", "\n  ")
+
+
 def _is_sound(summary: str, instructions: str, source: str) -> bool:
-    """It has the headings that were asked for, says something of the conversation, and does not loop."""
-    headings = [line.strip("# ").lower() for line in instructions.splitlines() if line.startswith("## ")]
-    lines = [line.strip() for line in summary.splitlines() if line.strip()]
-    structured = 2 * sum(heading in summary.lower() for heading in headings) >= len(headings)
+    """It is about the conversation, and is neither a loop nor a copy of what the model was sent."""
+    lines = [line for raw in summary.splitlines() if (line := raw.strip("#*-: \t"))]
     own = [line for line in lines if line not in instructions]
-    return structured and bool(own) and len(set(lines)) > 0.6 * len(lines) and len(summary) < 2 * len(source)
+    if not own or len(set(lines)) <= 0.6 * len(lines):
+        return False
+    conversation = source.rpartition("<conversation")[2]
+    if 2 * sum(len(line) for line in own if line in conversation) > sum(map(len, own)):
+        return False
+    words, known = set(_WORD.findall(" ".join(own).lower())), source.lower()
+    shared = sum(word in known for word in words)
+    headings = [line[3:].lower() for line in instructions.splitlines() if line.startswith("## ")]
+    structured = 2 * sum(heading in summary.lower() for heading in headings) >= len(headings)
+    # Small models often drop the headings; such a text must keep closer to the conversation's words.
+    return shared > 0 if structured else shared >= max(4, len(words) / 2)

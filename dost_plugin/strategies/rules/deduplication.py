@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 
-from dost_plugin.conversation import Call
 from dost_plugin.edits import Replace
 from dost_plugin.hookspecs import hookimpl
+from dost_plugin.reading.calls import polls
 from dost_plugin.reading.output import says_unchanged
 from dost_plugin.request import Request
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.strategy import Strategy
 from dost_plugin.tokens import count
-
-# Such calls are alike, yet each returns what no other does.
-_STREAMS = ("write_stdin", "pty_read", "bashoutput", "taskoutput", "wait", "wait_agent")
 
 
 class Deduplication(Strategy):
@@ -27,19 +24,18 @@ class Deduplication(Strategy):
         good: set[str] = set()
         failing: set[str] = set()
         for call in reversed([call for step in view.steps for call in step.calls]):
-            if call.result is None or not view.intact(call.result.at) or call.tool.lower() in _STREAMS:
+            if call.result is None or polls(call):
+                continue
+            edit = view.replacement(call.result.at)
+            # A pointer or an "unchanged" leans on an older copy, and must go when that does.
+            leans = bool(edit.needs) if edit else says_unchanged(call)
+            if not (leans or view.intact(call.result.at)):
                 continue
             failed = request.failed(call)
             if call.signature in good or (failed and call.signature in failing):
-                yield from self._supersede(request, call, failed)
-            elif failed:
-                failing.add(call.signature)
-            elif view.replacement(call.result.at) or not says_unchanged(call):
-                good.add(call.signature)
-
-    def _supersede(self, request: Request, call: Call, failed: bool) -> Iterator[Replace]:
-        assert call.result
-        hint = request.recall_hint(request.history[call.step])
-        note = f"[DOST: {'failed, and ' * failed}superseded by the same call later.{hint}]"
-        if request.view.size(call.result) > count(note):
-            yield Replace(call.result.at, note, reason="the same call was made again")
+                hint = request.recall_hint(request.history[call.step])
+                note = f"[DOST: {'failed, and ' * failed}superseded by the same call later.{hint}]"
+                if leans or view.size(call.result) > count(note):
+                    yield Replace(call.result.at, note, reason="the same call was made again")
+            elif not leans:
+                (failing if failed else good).add(call.signature)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import NonNegativeInt
 
 from dost_plugin.arguments import omit_bulky
-from dost_plugin.edits import Edit
+from dost_plugin.edits import Edit, Withdraw
 from dost_plugin.hookspecs import hookimpl
 from dost_plugin.request import Request
 from dost_plugin.settings.schema import StrategySettings
@@ -33,5 +33,8 @@ class PurgeErrors(Strategy):
             by_steps = settings.steps is not None and last - step.index >= settings.steps
             if by_steps or turn - step.turn >= settings.turns:
                 for call in step.calls:
-                    if len(call.input.text) > _SHORT and request.failed(call):
+                    if len(call.input.text) > _SHORT and request.failed(call) and not request.protected(call):
                         yield from omit_bulky(request, call, _SHORT, "the call failed a while ago")
+        for note in request.view.notes(self.name):
+            if request.history[note.step].number in request.controls.restored:
+                yield Withdraw(note, urgent=True, reason="the user restored a step")

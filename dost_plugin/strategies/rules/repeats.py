@@ -13,7 +13,8 @@ from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.strategy import Stage, Strategy
 from dost_plugin.view import View
 
-_WORTH_A_POINTER = 80
+_WORTH_A_POINTER = 280  # characters
+_PUT_BACK = "[DOST: unchanged since a read that is no longer in view, which said:]"
 
 
 class Repeats(Strategy):
@@ -35,10 +36,8 @@ class Repeats(Strategy):
                 continue
             if original := copies.meant.get(call.result.at):
                 if not copies.in_view(original, call, view):
-                    text = f"[DOST: unchanged since a read that is no longer in view, which said:]\n{original.output}"
-                    yield Replace(
-                        call.result.at, text, faithful=True, reason="its only copy had left the view"
-                    )
+                    text, reason = f"{_PUT_BACK}\n{original.output}", "its only copy had left the view"
+                    yield Replace(call.result.at, text, faithful=True, urgent=True, reason=reason)
             elif request.settings.pointers and (first := copies.in_view(call, call, view)):
                 yield self._pointer(request, call, first)
 
@@ -54,6 +53,9 @@ class Repeats(Strategy):
         text = (
             f"[DOST: {'failed again; ' * request.failed(call)}exactly the same output as {source} {where}.]"
         )
+        # What the host put around the output, such as the id of a running process, may be new.
+        before, found, after = call.output.rpartition(unwrapped(call.output))
+        text = before + text + after if found else text
         return Replace(call.result.at, text, needs=first.result.at, reason="it repeats a result in view")
 
 
@@ -79,11 +81,8 @@ class Copies:
                     self._group_of[original.result.at].append(at)
                     self._calls[at] = call
                 continue
-            key = (
-                fingerprint(str(failed), unwrapped(call.output))
-                if call.result.tokens > _WORTH_A_POINTER
-                else None
-            )
+            output = unwrapped(call.output)
+            key = fingerprint(str(failed), output) if len(output) > _WORTH_A_POINTER else None
             self._group_of[at] = self._groups.setdefault(key, []) if key else []
             self._group_of[at].append(at)
             self._calls[at] = call

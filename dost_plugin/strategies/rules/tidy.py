@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import pairwise
 
 from dost_plugin.conversation import Call, Part, Step
 from dost_plugin.edits import Replace
@@ -16,8 +16,9 @@ from dost_plugin.settings.values import Tokens
 from dost_plugin.strategy import Stage, Strategy
 from dost_plugin.toolbox import own_name
 
-_PROGRESS = re.compile(r"\d%\s{0,3}[|\[]|[█━▓░■]{3}|\[[=#]{2,100}>? {0,100}\]|^[⠁-⣿] |\d% \(\d+/\d+\)")
-_PRINTS_SOURCE = re.compile(r"(?:^|[;&(\n] ?)(?:cat|nl|sed|head|tail|git (?:diff|show))\b")
+_BAR = re.compile(r"\d%\||[█━▓░■]{3}|\[[=#]{2,100}+>?[ .-]{0,100}+\]|\d% \(\d{1,9}/\d{1,9}\)|[⠁-⣿] ")
+_DONE = re.compile(r"(?<![\d.])(\d{1,9}(?:\.\d{1,3})?)(?:%|/\d)")
+_PRINTS_SOURCE = re.compile(r"(?:^|[;&(\n] ?)(?:cat|nl|sed|head|tail|git (?:--no-pager )?(?:diff|show))\b")
 _NOT_SOURCE = re.compile(r"\.(?:log|out|csv|tsv|jsonl|ndjson)\b")
 
 
@@ -62,19 +63,25 @@ def _is_exact(call: Call) -> bool:
 
 def _clean(text: str) -> str:
     text = ESCAPES.sub("", text)
-    if "\r" not in text and not _PROGRESS.search(text):
+    if "\r" not in text and not _BAR.search(text):
         return text
     lines = []
     for line in text.split("\n"):
         # A carriage return in mid-line is a redraw; at the end it is part of the line ending.
         body = line.rstrip("\r")
         lines.append(body.rpartition("\r")[2] + "\r" * (body != line))
-    kept: list[str] = []
-    for shape, run in groupby(lines, key=_progress_shape):
-        kept += list(run)[-1:] if shape is not None else run
-    return "\n".join(kept)
+    kept = [line for line, following in pairwise(lines) if not _is_redrawn(line[:300], following[:300])]
+    return "\n".join([*kept, lines[-1]])
 
 
-def _progress_shape(line: str) -> str | None:
-    """Redraws of one bar have the same words. Rows of a table that has bars do not."""
-    return "".join(re.findall(r"[^\W\d]{3,}", line[:300])) if _PROGRESS.search(line[:300]) else None
+def _is_redrawn(line: str, following: str) -> bool:
+    """One bar has the same words each time and only advances. The rows of a chart do not."""
+    if not (_BAR.search(line) and _BAR.search(following)) or _words(line) != _words(following):
+        return False
+    now, then = _DONE.search(line), _DONE.search(following)
+    return float(now[1]) <= float(then[1]) if now and then else "⠁" <= line.lstrip()[0] <= "⣿"
+
+
+def _words(line: str) -> list[str]:
+    """A digit that follows a letter is part of a name."""
+    return re.findall(r"(?<![\w.])[^\W\d]\w{2,}", line)

@@ -63,11 +63,16 @@ class Sampler:
             worth.update({excerpt: max(worth[excerpt], len(holders) ** -0.7) for excerpt in holders})
         for excerpt, keys in hidden.items():
             if worth[excerpt] or self.random.random() < KEPT_NEGATIVES:
-                self.rows[ExcerptSignals].append((*ranking.excerpt_signals(excerpt, len(keys)), worth[excerpt]))
-        wanted = {name for later in ahead for name, shown in names[later].items() if shown <= edge}
+                self.rows[ExcerptSignals].append(
+                    (*ranking.excerpt_signals(excerpt, len(keys)), worth[excerpt])
+                )
+        for later in ahead:
+            wanted = [name for name, seen in names[later].items() if seen <= edge]
+            company = len(wanted) + sum(seen <= edge for seen in lines[later].values())
+            worth.update({name: max(worth[name], company**-0.7) for name in wanted})
         for text, name in evidence.names.items():
-            if name.seen <= edge and (text in wanted or self.random.random() < KEPT_NEGATIVES):
-                self.rows[NameSignals].append((*ranking.name_signals(text, name), text in wanted))
+            if name.seen <= edge and (worth[text] or self.random.random() < KEPT_NEGATIVES):
+                self.rows[NameSignals].append((*ranking.name_signals(text, name), worth[text]))
 
 
 def collect(session, rows):

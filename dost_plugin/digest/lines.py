@@ -34,7 +34,9 @@ def _is_plain(word: str) -> bool:
     letters = word.replace("-", "")
     if letters.isalpha():
         return letters[1:].islower() or letters.isupper() or not letters.isascii()
-    return word[0].isdigit() and not (len(word) > 6 and word.replace("-", "").isalnum() and not letters.isdigit())
+    return word[0].isdigit() and not (
+        len(word) > 6 and word.replace("-", "").isalnum() and not letters.isdigit()
+    )
 
 
 def telling(lines: list[str]) -> frozenset[str]:

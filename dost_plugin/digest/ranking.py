@@ -46,18 +46,48 @@ class NameSignals(NamedTuple):
     uses: float
     sightings: float
     path: float
-    file_path: float
-    known_file: float
-    dotted: float
+    project_file: float
+    """It is the full path of a file in a folder where the agent has worked."""
+    opened_file: float
     numeric: float
     length: float
     in_file: float
+    """It stands in a file that the agent has read."""
     file_age: float
     editing: float
 
 
-EXCERPT_WEIGHTS = ExcerptSignals(base=-3.71, reaching_back=1.27, competition=-0.4, file=0.82, file_age=-0.15, command=2.61, command_runs=2.05, hidden_lines=0.85, age=-0.37, written=1.69, written_often=0.35, words_said=0.32, words_shown=0.34, top_of_file=0.55)
-NAME_WEIGHTS = NameSignals(base=-1.09, age=-0.54, used_age=-0.26, uses=0.81, sightings=0.14, path=0.27, file_path=-0.1, known_file=0.77, dotted=0.09, numeric=-1.45, length=-0.23, in_file=0.25, file_age=-0.12, editing=0.74)
+EXCERPT_WEIGHTS = ExcerptSignals(
+    base=-3.71,
+    reaching_back=1.27,
+    competition=-0.4,
+    file=0.82,
+    file_age=-0.15,
+    command=2.61,
+    command_runs=2.05,
+    hidden_lines=0.85,
+    age=-0.37,
+    written=1.69,
+    written_often=0.35,
+    words_said=0.32,
+    words_shown=0.34,
+    top_of_file=0.55,
+)
+NAME_WEIGHTS = NameSignals(
+    base=-1.25,
+    age=-0.46,
+    used_age=-0.38,
+    uses=0.82,
+    sightings=0.0,
+    path=0.66,
+    project_file=0.65,
+    opened_file=0.35,
+    numeric=-1.53,
+    length=-0.34,
+    in_file=-0.42,
+    file_age=-0.09,
+    editing=0.05,
+)
 
 
 class Ranking:
@@ -124,23 +154,30 @@ class Ranking:
 
     def name_signals(self, text: str, name: Name) -> tuple[float, ...]:
         """In the order of `NameSignals`."""
-        path, file = "/" in text, name.source
+        (folder, path, leaf), file = text.rpartition("/"), name.source
         return (
             1,
             log1p(self._now - name.seen),
             self._age(name.used),
             log1p(name.uses),
             log(name.sightings),
-            path,
-            path and "." in text[-5:],
+            bool(path),
+            bool(path)
+            and "." in leaf
+            and (folder in self._folders or folder.rpartition("/")[0] in self._folders),
             file is not None and file.label == text,
-            "." in text and not path,
             text[0].isdigit(),
             log(len(text)),
             file is not None,
             self._file_age(file) if file else 0,
             self._editing,
         )
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        """Those of the files that the agent has opened, and their parents."""
+        folders = {file.label.rpartition("/")[0] for file in self._evidence.files.values() if file.uses}
+        return (folders | {folder.rpartition("/")[0] for folder in folders}) - {""}
 
     def _age(self, step: int) -> float:
         return log1p(self._now - step if step >= 0 else _NEVER)

@@ -9,7 +9,6 @@ from dost_plugin.digest.lines import chunks, telling, words_in
 from dost_plugin.tokens import estimate
 
 
-
 class Line(NamedTuple):
     text: str
     step: int
@@ -49,6 +48,7 @@ class Source:
     lines: dict[int, Line] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
     """Those that the agent has seen in it."""
+    _words: set[str] = field(default_factory=set)
     _excerpts: list[Excerpt] | None = None
     _texts: dict[str, Text] = field(default_factory=dict)
 
@@ -63,7 +63,13 @@ class Source:
                     if text.keys:
                         step = max(line.step for line in run[first:stop])
                         self._excerpts.append(Excerpt(self, start + first, texts[first:stop], step, text))
+            self._words = set[str]().union(*(text.words for text in self._texts.values()))
         return self._excerpts
+
+    @property
+    def words(self) -> set[str]:
+        self.excerpts()
+        return self._words
 
     def see(self, lines: dict[int, str], step: int) -> None:
         """These are the file's lines now. Copies of them under other numbers are out of date."""

@@ -36,7 +36,9 @@ class WorkingSet:
         rated = []
         for excerpt in candidates:
             if hidden := self._news(excerpt):
-                worth = 1000 * self.ranking.excerpt_chance(excerpt, hidden) / (excerpt.text.tokens + _GAP_TOKENS)
+                worth = (
+                    1000 * self.ranking.excerpt_chance(excerpt, hidden) / (excerpt.text.tokens + _GAP_TOKENS)
+                )
                 if worth >= bar:
                     rated.append((worth, hidden, excerpt))
         chosen: dict[Source, list[Excerpt]] = {}
@@ -74,7 +76,9 @@ class WorkingSet:
     def _news(self, excerpt: Excerpt) -> int:
         """How many of its lines are out of view; none if one is known to be out of date."""
         keys, removed = excerpt.text.keys, self.evidence.removed
-        if excerpt.source.kind != "file" and any(removed[key] > excerpt.step for key in removed.keys() & keys):
+        if excerpt.source.kind != "file" and any(
+            removed[key] > excerpt.step for key in removed.keys() & keys
+        ):
             return 0
         return len(keys - self._lines)
 

@@ -8,19 +8,17 @@ from dost_plugin.conversation import Step
 from dost_plugin.digest.record import Item, Rank, Record, Section
 from dost_plugin.digest.working_set import WorkingSet
 from dost_plugin.edits import Fold
+from dost_plugin.reading.output import users_words
 from dost_plugin.request import Request
 from dost_plugin.summaries import Summary
 from dost_plugin.tokens import count, estimate
 
-import os
-
-EXCERPT_BAR = float(os.environ.get("EB", 0.3))
-NAME_BAR = float(os.environ.get("NB", 0.3))
+_EXCERPT_BAR = 0.035
+_NAME_BAR = 0.06
 """The least chance of being needed for each thousand tokens, at `detail: 1`."""
-_COLD = float(os.environ.get("COLD", 1.0))
-_FIRST_SIZE, _GROWTH = float(os.environ.get("FS", 0.5)), float(os.environ.get("GR", 0.15))
+_FIRST_SIZE, _GROWTH = 0.5, 0.15
 """What a digest keeps of the steps that it takes in: the first, and each later one."""
-_NAMES_SHARE = 0.15
+_NAMES_SHARE = 0.22
 _MOST_OF_ROOM = 0.4
 _SYSTEM_SECTIONS = (Section.CONVERSATION, Section.SUMMARIES, Section.LEDGER)
 
@@ -38,14 +36,19 @@ class Digest:
     def until(request: Request, last: int, keep: Iterable[int] = ()) -> "Digest":
         """It takes in the whole of any summary that it reaches, and all that is folded already."""
         last = max([last, *(fold.last for fold in request.view.folds if fold.first <= last)])
-        budget = min(request.config.digest.max_tokens, int(_MOST_OF_ROOM * request.room))
+        summary = _summary(request)  # it comes on top, so that the user's words never depend on it
+        wanted = request.config.digest.max_tokens + (estimate(summary.text) + 30 if summary else 0)
+        budget = min(wanted, int(_MOST_OF_ROOM * request.room))
         return Digest(request, last, request.staying(1, last, keep), budget)
 
     def proposal(self, reason: str) -> Fold:
         """A fold that is written only if it lands. Until then the last digest is the best guess of its size."""
         view = self.request.view
         earlier = sum(fold.tokens + fold.system_tokens for fold in view.folds if fold.last <= self.last)
-        size = min(self.budget, earlier + int(self.tokens_to_fold() * (_GROWTH if earlier else _FIRST_SIZE)))
+        size = min(
+            self.budget,
+            earlier + int(min(self.tokens_to_fold(), 24_000) * (_GROWTH if earlier else _FIRST_SIZE)),
+        )
         return Fold(
             1, self.last, "", self.keep, write=lambda: self.write(reason), estimate=size, reason=reason
         )
@@ -67,8 +70,12 @@ class Digest:
         request, kept = self.request, set(self.keep)
         hidden = [step for step in request.history[1 : self.last + 1] if step.index not in kept]
         record, intro = Record(request, hidden, self.budget), self._intro(hidden)
-        items = list(record.items(self._summary()))
-        chosen = _fit(items, self.budget - estimate(intro) - 100)
+        items = list(record.items(_summary(request)))
+        summaries = [item for item in items if item.place == (0,) and item.section is Section.SUMMARIES]
+        spare = max(self.budget - request.config.digest.max_tokens, 0)
+        reserved = summaries if spare else []
+        others = [item for item in items if item not in reserved]
+        chosen = [*reserved, *_fit(others, self.budget - spare - estimate(intro) - 100)]
         sections = {section: self._section(section, items, chosen, record.root) for section in Section}
         in_system = _SYSTEM_SECTIONS if request.config.digest.place == "system" else ()
         system = [text for section, text in sections.items() if text and section in in_system]
@@ -83,17 +90,11 @@ class Digest:
         named = hidden and request.view.has_handle(hidden[0]) and request.view.has_handle(hidden[-1])
         span = f"{hidden[0].handle}-{hidden[-1].handle}" if named else "earlier steps"
         recall = f" {request.prompt('digest_recall')}" if named and request.can_call("recall") else ""
-        later = any(step.words for step in request.history[1:])
+        later = any(map(users_words, request.history[1:]))
         status = "The request above has been answered; the latest one counts." if later else ""
         return request.prompt(
             "digest", span=span, recall=recall, status=status or "The request above is current."
         )
-
-    def _summary(self) -> Summary | None:
-        settings = self.request.config.judgment.get("rolling_summary")
-        if not (settings and settings.enabled and getattr(settings, "model", None)):
-            return None
-        return next((s for s in reversed(self.request.summaries.of(self.request.history)) if s.text), None)
 
     def _section(self, section: Section, items: list[Item], chosen: list[Item], root: str) -> str:
         own = sorted((item for item in chosen if item.section is section), key=lambda item: item.place)
@@ -116,18 +117,27 @@ class Digest:
 
     def _working_set(self, kept: set[int], written: str) -> list[str]:
         request, room = self.request, self.budget - estimate(written) - 50
-        detail = request.config.digest.detail / (_COLD if request.outlook.cold else 1)
+        detail = request.config.digest.detail
         if room <= 0 or not detail:
             return []
         history = request.history
         shown = [history[0], *(history[index] for index in kept), *history[self.last + 1 :]]
         working = WorkingSet(request, shown, [written])
         excerpts = working.excerpts(
-            working.evidence.excerpts(), EXCERPT_BAR / detail, int(room * (1 - _NAMES_SHARE))
+            working.evidence.excerpts(), _EXCERPT_BAR / detail, int(room * (1 - _NAMES_SHARE))
         )
-        names = working.names(working.evidence.names, NAME_BAR / detail, room - estimate(excerpts))
+        names = working.names(working.evidence.names, _NAME_BAR / detail, room - estimate(excerpts))
         parts = {"## Also seen": names, "## Working set (excerpts; ⋮ marks a gap)": excerpts}
         return [f"{heading}\n{text}" for heading, text in parts.items() if text]
+
+
+def _summary(request: Request) -> Summary | None:
+    settings = request.config.judgment.get("rolling_summary")
+    if not (settings and settings.enabled and getattr(settings, "model", None)):
+        return None
+    return next(
+        (summary for summary in reversed(request.summaries.of(request.history)) if summary.text), None
+    )
 
 
 def _fit(items: list[Item], budget: int) -> list[Item]:

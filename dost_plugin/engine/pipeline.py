@@ -79,7 +79,7 @@ class Pipeline:
         if view.head.binds_thinking and any(step.thinking for step in thread.history[last.length + 1 :]):
             view.drop_thinking()
         swept = request.controls.sweep > last.sweep
-        return Sent(thread.edits, last.length, intact, cold, last.rent, retry, swept)
+        return Sent(thread.edits, last.length, intact, cold, last.rent, retry, swept, last.credit)
 
     def _record(self, planner: Planner, sent: Sent) -> Record:
         request, thread, last = self.hooks.request, self.thread, self.thread.last
@@ -115,6 +115,7 @@ class Pipeline:
             saved=view.savings(),
             waiting=planner.waiting,
         )
+        allowed = (1 + request.config.planner.risk) * self.prices.bill(figures.raw_tokens, figures.raw_cached)
         record = Record(
             key=history[-1].key,
             tip=history[-1].number,
@@ -137,6 +138,8 @@ class Pipeline:
             thinking_from=view.thinking_from,
             rent=0 if rewritten and not planner.wait else planner.rent,
             sweep=request.controls.sweep,
+            credit=sent.credit
+            + (0 if sent.retry else allowed - self.prices.bill(figures.tokens, figures.cached)),
             memory={name: memory for name, memory in self.hooks.memory.items() if memory},
         )
         return record.after(last) if last and sent.retry else record

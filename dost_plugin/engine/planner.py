@@ -5,8 +5,10 @@ more cached ones. So:
 
 1. An edit to content that is not cached lands at once. When the cache is cold, that is all content.
 2. An urgent edit, or the backstop's, lands at once whatever it costs.
-3. Other edits wait, and land together when a rewrite happens anyway, the user asks, the window or a
-   price step is near, nothing is cached, or waiting has cost `patience` times what rewriting would.
+3. Other edits wait, and land together when a rewrite happens anyway, the user asks, the window, a
+   price step or `max_tokens` is near, or nothing is cached. They also land once waiting has cost
+   `patience` times what rewriting would. That is a bet that the session goes on, so it is made only
+   if the bill would stay within `risk` of the bill without DOST even if the session ended there.
 4. In `manual` mode nothing lands but what the user or the model asked for, and the backstop's edits.
 5. A rewrite gives up signed thinking, all of it and once, since no gap may be left.
 """
@@ -38,6 +40,7 @@ class Sent:
     retry: bool
     swept: bool
     """The user has since asked for a sweep."""
+    credit: float = 0
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,9 @@ class Planner:
     def decide(self) -> list[Edit]:
         """The edits that have waited long enough. The caller lands each, since writing a fold can fail."""
         view, prices, outlook = self.view, self._prices, self._outlook
-        patience = self._request.config.planner.patience
-        eager = self._request.config.planner.timing == "immediate" or prices.read >= 1
+        settings = self._request.config.planner
+        patience = settings.patience
+        eager = settings.timing == "immediate" or prices.read >= 1
         outlook.welcome = eager or view.tokens > _WELCOME * outlook.limit
         if not self._waiting:
             self.rent = 0
@@ -113,16 +117,18 @@ class Planner:
         cost = (prices.write - prices.read) * trial.tokens_between(start, outlook.fresh_from)
         if not self._sent.retry:
             self.rent += prices.read * max(saving, 0)
-        outlook.welcome |= saving > 0 and self.rent >= _WELCOME * patience * cost
+        sensible = saving > 0 and cost <= self._sent.credit
+        outlook.welcome |= sensible and self.rent >= _WELCOME * patience * cost
 
         causes = {
             "the user asked": self._sent.swept,
             outlook.rewrite or "": outlook.rewrite is not None,
-            "the preset lands edits at once": self._request.config.planner.timing == "immediate",
+            "the preset lands edits at once": settings.timing == "immediate",
             "this model has no cache": eager,
             "the window is near": saving > 0 and view.tokens > outlook.limit,
             "a price step is near": trial.tokens < _NEAR * (prices.step or 0) < view.tokens,
-            "waiting has cost more than a rewrite": saving > 0 and self.rent >= patience * cost,
+            "the view has grown large": view.tokens > settings.max_tokens and saving > view.tokens / 4,
+            "waiting has cost more than a rewrite": sensible and self.rent >= patience * cost,
         }
         cause = None if self._manual else next((cause for cause, holds in causes.items() if holds), None)
         if cause is None:
@@ -130,6 +136,8 @@ class Planner:
             self.waiting = {name: gain for name in then if (gain := then[name] - now.get(name, 0)) > 0}
             due = patience * cost
             progress = f"waiting has cost {self.rent:,.0f} of the {due:,.0f} tokens that call for a rewrite"
+            if self.rent >= due and saving > 0:
+                progress = "the session is too short yet to risk the cost of a rewrite"
             self.wait = "manual mode: `dost sweep` applies them" if self._manual else progress
             return []
         outlook.rewrite, self.rent = cause, 0

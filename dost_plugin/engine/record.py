@@ -81,6 +81,8 @@ class Record:
     rent: float
     """What waiting has cost since the last rewrite, in fresh tokens."""
     sweep: int
+    credit: float = 0
+    """What a rewrite may cost, in fresh tokens: all that has been saved, and the `risk` allowed."""
     memory: dict[str, Json] = field(default_factory=dict)
     inherited: bool = False
     """It was copied from the session that this one forked from, and is not this one's to count."""

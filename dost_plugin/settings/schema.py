@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from dost_plugin.conversation import fingerprint
-from dost_plugin.settings.values import NEEDS_TRUST, Duration, Pattern, Retention, Tokens
+from dost_plugin.settings.values import NEEDS_TRUST, Duration, Pattern, Retention, Share, Tokens
 
 
 class Section(BaseModel):
@@ -60,6 +60,10 @@ class Planner(Section):
     """`cheapest` holds edits back until a rewrite pays; `immediate` lands them on every request."""
     patience: Annotated[float, Field(ge=0)] = 1.7
     """Rewrite once waiting has cost this many times what the rewrite would."""
+    risk: Share = 0.07
+    """Such a rewrite also waits until a session that ended right after it would cost at most this much extra."""
+    max_tokens: Tokens = 90_000
+    """Rewrite when the view passes this size, whatever that costs, if it then shrinks by a quarter."""
 
 
 class Digest(Section):

@@ -15,12 +15,8 @@ from dost_plugin.settings.values import Tokens
 from dost_plugin.strategy import Strategy
 from dost_plugin.toolbox import own_name
 
-import os
-
-_TOGETHER = int(
-    os.environ.get("TOG", 3)
-)  # so many steps stay whatever their size, since a task may need several large files at once
-_WANTED_FOR = int(os.environ.get("WF", 12))  # steps
+_TOGETHER = 3  # so many steps stay whatever their size, since a task may need several large files at once
+_WANTED_FOR = 12  # steps
 
 
 class FoldOldSteps(Strategy):

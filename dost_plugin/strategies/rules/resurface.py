@@ -13,11 +13,9 @@ from dost_plugin.settings.values import Tokens
 from dost_plugin.strategy import Stage, Strategy
 from dost_plugin.tokens import estimate
 
-import os
-
-EXCERPT_BAR = float(os.environ.get("REB", 0.3))
-NAME_BAR = float(os.environ.get("RNB", 0.3))
-_COMMON = int(os.environ.get('COM',12))  # a word that has stood in more texts than this points at nothing in particular
+_EXCERPT_BAR = 0.05
+_NAME_BAR = 0.15
+_RARE = 8  # a word that has stood in more texts than this points at nothing in particular
 _FOCUSED = 150  # nor does a result with more words
 
 
@@ -46,19 +44,22 @@ class Resurface(Strategy):
         evidence = working.evidence
         # A file that the last steps touched too has been looked through already.
         opened = evidence.traces[-1].files.difference(*(trace.files for trace in evidence.traces[-3:-1]))
-        candidates = evidence.excerpts() if last.words else _related(evidence, opened)
-        excerpts = working.excerpts(candidates, EXCERPT_BAR / detail, budget)
+        candidates = _related(evidence, opened, asked=bool(last.words))
+        excerpts = working.excerpts(candidates, _EXCERPT_BAR / detail, budget)
         related = set[str]().union(*(file.names for file in opened))
-        names = working.names(related, NAME_BAR / detail, budget - estimate(excerpts))
+        names = working.names(related, _NAME_BAR / detail, budget - estimate(excerpts))
         if excerpts or len(names) > 60:
             text = "\n".join(filter(None, [request.prompt("resurface"), excerpts, names]))
             yield Note(last.index, text, reason="folded text is relevant again")
 
 
-def _related(evidence: Evidence, opened: set[Source]) -> Iterator[Excerpt]:
+def _related(evidence: Evidence, opened: set[Source], *, asked: bool) -> Iterator[Excerpt]:
+    """The files just opened, and text that shares a rare word with the last step. A user's cue reaches further."""
     trace = evidence.traces[-1]
     words = trace.said | (trace.shown if len(trace.shown) < _FOCUSED else set())
-    cues = {word for word in words if evidence.words[word] <= _COMMON}
-    for file in evidence.files.values():
-        excerpts = file.excerpts()
-        yield from excerpts if file in opened else [e for e in excerpts if not cues.isdisjoint(e.text.words)]
+    cues = {word for word in words if 1 < evidence.words[word] <= _RARE * (4 if asked else 1)}
+    for source in (*evidence.files.values(), *(evidence.others.values() if asked else ())):
+        if source in opened:
+            yield from source.excerpts()
+        elif not cues.isdisjoint(source.words):
+            yield from (excerpt for excerpt in source.excerpts() if not cues.isdisjoint(excerpt.text.words))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import fields, replace
+from typing import Any
 
 from dost_plugin.conversation import At
 from dost_plugin.edits import Edit, Fold, Note, OfferTools, Replace, Withdraw
@@ -103,9 +104,8 @@ def check_fields(edit: Edit) -> None:
     if type(edit) not in (Replace, Note, Fold, OfferTools, Withdraw):
         raise ValueError(f"a {type(edit).__name__} is not an edit")
     for field in fields(edit):
-        if field.type in (str, int, bool, int | None) and not isinstance(
-            getattr(edit, field.name), field.type
-        ):  # type: ignore[arg-type]
+        kind: Any = field.type
+        if kind in (str, int, bool, int | None) and not isinstance(getattr(edit, field.name), kind):
             raise ValueError(f"the `{field.name}` of a {type(edit).__name__} has the wrong type")
 
 

@@ -11,10 +11,11 @@ from dost_plugin.conversation import Head, Json, Part, Step
 from dost_plugin.edits import Edit, Note, Replace
 from dost_plugin.engine.journal import CONTROLS, INFO, LEARNED, TIP, Journal, read_controls, step_row
 from dost_plugin.engine.record import Record, advance, edits_after
+from dost_plugin.errors import StoreError
 from dost_plugin.formats.base import Format
 from dost_plugin.formats.parsing import Body, HeadParser, parse_steps, root_key
 from dost_plugin.store import FORKS, Address
-from dost_plugin.summaries import Summaries
+from dost_plugin.summaries import Summaries, Summary
 
 _MOST_THREADS = 16
 
@@ -45,11 +46,19 @@ class Thread:
     heads: HeadParser = field(default_factory=HeadParser)
 
 
+class _Shelf(Journal):
+    def summaries(self) -> dict[str, Summary]:
+        try:
+            return super().summaries()
+        except StoreError:  # the backstop must write its digest in an outage too
+            return {}
+
+
 class Session:
     def __init__(self, journal: Journal, project: str, notify: Callable[[str], None]) -> None:
         self.journal = journal
         self.lock = threading.RLock()
-        self.summaries = Summaries(journal, notify)
+        self.summaries = Summaries(_Shelf(journal.store, journal.session, journal.clock), notify)
         self.threads: dict[str, Thread] = {}
         """By the key of their first step, the latest last."""
         self.controls = Controls()

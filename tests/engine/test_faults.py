@@ -4,32 +4,18 @@ import os
 import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from dost_plugin.errors import StoreError
 from dost_plugin.store.sqlite import SqliteStore
-from tests.support.agent import APIS, Agent, dumped, extends, size, source
+from tests.support.agent import APIS, READS, WRITES, Agent, dumped, extends, failing_store, size, source
 from tests.support.provider.signatures import thoughts
-
-READS, WRITES = ("get", "table", "find", "sessions"), ("put", "reserve")
 
 
 def store_file():
     return Path(os.environ["DOST_HOME"]) / "store" / "dost.sqlite3"
-
-
-@contextmanager
-def failing(methods):
-    def fail(*arguments):
-        raise StoreError("The store cannot be used: disk full.")
-
-    with pytest.MonkeyPatch.context() as patch:
-        for method in methods:
-            patch.setattr(SqliteStore, method, fail)
-        yield
 
 
 def folded(api="messages"):
@@ -60,7 +46,7 @@ def test_a_store_that_cannot_be_made_leaves_requests_alone_until_they_would_over
 def test_an_outage_sends_the_last_good_view_and_recovery_stores_what_was_missed(methods):
     agent = folded()
     before = agent.request
-    with failing(methods):
+    with failing_store(methods):
         assert extends(agent.read("missed", 5, thinking="Hm.").request, before)
         assert size(agent.reads(12, prefix="during", thinking="Hm.").request) <= 9_000
         assert_every_handle_can_be_recalled(agent)
@@ -73,7 +59,7 @@ def test_an_outage_sends_the_last_good_view_and_recovery_stores_what_was_missed(
 def test_a_new_process_with_no_store_still_fits_a_bound_history_twice_the_window():
     agent = folded().reads(16, prefix="more", thinking="Hm.")
     agent.restart()
-    with failing(READS + WRITES):
+    with failing_store():
         assert size(agent.reads(3, prefix="offline", thinking="Hm.").request) <= 9_000
         assert "recall" not in dumped(agent.request)
 
@@ -170,3 +156,21 @@ def test_threads_serve_sessions_side_by_side():
         assert all(
             source(f"{name}0") in text for name, text in zip("abcd", pool.map(run, "abcd"), strict=True)
         )
+
+
+def test_the_view_still_fits_in_an_outage_when_the_digest_would_hold_a_stored_summary():
+    agent = Agent(settings={"judgment": {"rolling_summary": {"model": "openai/unused"}}}, window=12_000)
+    agent.user("Go.").reads(2).faults_expected = True
+    with failing_store():
+        assert size(agent.reads(14, prefix="during").request) <= 9_000
+    assert len(agent.notices) == 1
+
+
+def test_an_idle_session_leaves_memory_and_goes_on_from_the_store():
+    agent = folded()
+    other, before = agent.branch().user("Another task."), agent.send()
+    other.session, other.now = "other", agent.now
+    agent.now += 3_600
+    other.send()
+    assert agent.dost.engine.last_record("s") is None
+    assert agent.send().body == before.body

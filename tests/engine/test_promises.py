@@ -3,15 +3,17 @@
 import copy
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.support.agent import APIS, Agent, chinese, extends, hashes, image, size, source
+from tests.support.agent import APIS, Agent, chinese, extends, failing_store, hashes, image, size, source
 from tests.support.provider import picture
 
-EXAMPLES = int(os.environ.get("EXAMPLES", "8"))
+EXAMPLES = int(os.environ.get("EXAMPLES", "6"))  # for each format and preset; raise it for a deeper search
+PRESETS = ("balanced", "dcp", "dost")
 
 names = st.sampled_from(["alpha", "beta", "gamma", "delta", "omega"])
 lengths = st.sampled_from([2, 40, 120, 120, 700])
@@ -30,9 +32,11 @@ calls = st.one_of(
 spans = st.fixed_dictionaries({"from": handles, "to": handles, "summary": st.sampled_from(["Read it.", ""])})
 work = st.tuples(st.just("work"), st.lists(calls, min_size=1, max_size=3), st.booleans(), st.booleans())
 events = st.one_of(
-    work,
+    work,  # three distinct strategies, to make it the commonest event
     work.map(tuple),
     work.map(list),
+    st.tuples(st.just("outage"), st.lists(calls, min_size=1, max_size=3)),
+    st.tuples(st.sampled_from(["sweep", "resize", "reconfigure", "remind", "subagent"])),
     st.tuples(st.just("compress"), st.lists(spans, max_size=2)),
     st.tuples(st.just("turn"), st.booleans()),
     st.tuples(st.sampled_from(["undo", "revisit"]), st.integers(0, 30)),
@@ -91,6 +95,40 @@ class Story:
     def pause(self):
         self.agent.pause()
 
+    def outage(self, calls):
+        self.send()
+        self.agent.faults_expected = True
+        self.work(calls, True, False)
+        with failing_store():
+            self.before = None
+            self.work(calls, True, False)
+        assert all("disk full" in notice for notice in self.agent.notices)
+        self.agent.faults_expected, self.before = False, None
+        self.agent.notices.clear()
+
+    def sweep(self):
+        journal = self.agent.dost.engine.journal(self.agent.session)
+        journal.set_controls(replace(journal.controls(), sweep=journal.controls().sweep + 1))
+
+    def resize(self):
+        self.window = self.agent.keywords["window"] = 8_000 if self.window > 8_000 else 32_000
+
+    def reconfigure(self):
+        """Another preset, which may bring other tools."""
+        agent = self.agent
+        agent.settings = {**agent.settings, "preset": PRESETS[PRESETS.index(agent.settings["preset"]) - 1]}
+        agent.restart()
+        self.before = None
+
+    def remind(self):
+        """A system message in mid-history, which the model must answer next."""
+        self.step(("bash", {"command": "date"}, "Tuesday"), thinking="When?")
+        self.agent.history.append({"role": "system", "content": "Plan mode is off."})
+        self.step(("bash", {"command": "pwd"}, "/project"), thinking="Good.")
+
+    def subagent(self):
+        self.agent.branch().user(f"Look into part {len(self.points)}.").read("alpha", thinking="Hm.").send()
+
     def fork(self):
         self.agent.session += "+"
         self.before = None
@@ -132,7 +170,7 @@ class Story:
             assert result.text in recalled
 
 
-@pytest.mark.parametrize("preset", ["balanced", "dcp", "dost"])
+@pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("api", APIS)
 @settings(
     max_examples=EXAMPLES,

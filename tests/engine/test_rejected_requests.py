@@ -196,3 +196,13 @@ def test_of_ten_large_images_the_oldest_give_way_and_are_named(api):
     pictures = [message for message in agent.send().messages if message.text.startswith("Picture")]
     assert (pictures[0].media, pictures[-1].media) == (0, 1)
     assert "image/png, 3000 kB" in pictures[0].text
+
+
+def test_of_two_15_mb_pdfs_the_older_gives_way_and_is_named():
+    agent = Agent()
+    for title in ("old.pdf", "new.pdf"):
+        data = {"type": "base64", "media_type": "application/pdf", "data": "A" * 20_000_000}
+        agent.user("Read this.", {"type": "document", "title": title, "source": data})
+    _, old, new = agent.send().messages
+    assert (old.media, new.media) == (0, 1)
+    assert "old.pdf" in old.text

@@ -4,12 +4,18 @@ import copy
 import hashlib
 import json
 import random
+from contextlib import contextmanager
+
+import pytest
 
 from dost_plugin import Dost
+from dost_plugin.errors import StoreError
+from dost_plugin.store.sqlite import SqliteStore
 from dost_plugin.tokens import count
 from tests.support.provider import Call, Reply, Rules, check, respond
 
 APIS = ("chat", "messages", "responses")
+READS, WRITES = ("get", "table", "find", "sessions"), ("put", "reserve")
 MODELS = {"chat": "gpt-5.5", "messages": "claude-fable-5-1", "responses": "gpt-5.5"}
 
 
@@ -49,6 +55,17 @@ def tool(api, name, description="A tool."):
 def size(request):
     """A request's tokens by a real tokeniser, since four characters a token is far off for some text."""
     return sum(3 + count(text) for text, _ in request.pieces)
+
+
+@contextmanager
+def failing_store(methods=READS + WRITES):
+    def fail(*arguments):
+        raise StoreError("The store cannot be used: disk full.")
+
+    with pytest.MonkeyPatch.context() as patch:
+        for method in methods:
+            patch.setattr(SqliteStore, method, fail)
+        yield
 
 
 class Agent:

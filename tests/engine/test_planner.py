@@ -58,11 +58,23 @@ def test_waiting_edits_land_together_and_the_cause_is_recorded(cause):
 
 
 def test_edits_land_once_waiting_has_cost_more_than_the_rewrite():
-    agent = Agent(settings={"planner": {"patience": 0.7}}, model="claude-sonnet-4-5").user("Go.").reads(40)
+    settings = {"planner": {"patience": 0.7, "risk": 1}}
+    agent = Agent(settings=settings, model="claude-sonnet-4-5").user("Go.").reads(40)
     assert set(agent.rewrites) == {"waiting has cost more than a rewrite"}
     assert len(agent.rewrites) <= 3
     bill = sum(r.prices.bill(r.figures.tokens, r.figures.cached) for r in agent.records)
     assert bill < sum(r.prices.bill(r.figures.raw_tokens, r.figures.raw_cached) for r in agent.records)
+
+
+def test_with_no_risk_allowed_a_rewrite_waits_however_impatient_the_planner():
+    agent = Agent(settings={"planner": {"patience": 0, "risk": 0}}).user("Go.").reads(14)
+    assert not agent.rewrites
+    assert "too short" in agent.record.wait
+
+
+def test_a_view_that_has_grown_large_is_folded_whatever_it_costs():
+    agent = waiting({"planner": {"patience": 1000, "max_tokens": 20_000}}).reads(8, 80, prefix="more")
+    assert agent.rewrites == ["the view has grown large"]
 
 
 def test_the_view_stays_under_a_price_step():

@@ -11,7 +11,7 @@ from dost_plugin.conversation import Call, Step
 from dost_plugin.digest.paths import Paths
 from dost_plugin.reading.actions import Action
 from dost_plugin.reading.calls import actions, command, only_looks, polls, subject, todos, took_effect
-from dost_plugin.reading.output import hosts_words, unwrapped
+from dost_plugin.reading.output import hosts_words, refuses_edit, unwrapped
 from dost_plugin.reading.patches import block_actions
 from dost_plugin.reading.shell import programs
 from dost_plugin.reading.text import one_line
@@ -63,7 +63,7 @@ class Ledger:
 
     def add(self, step: Step, request: Request) -> None:
         notice = hosts_words(step)[:2_000]
-        if "failed to match" not in notice[:100]:
+        if not refuses_edit(notice):
             for action in block_actions(step.reply):
                 self._change(action, "", step.index)
         for name, message in _HOST_COMMITTED.findall(notice):

@@ -9,7 +9,7 @@ from itertools import islice
 from dost_plugin.conversation import Call, Step
 from dost_plugin.digest.ledger import Entry, Ledger
 from dost_plugin.reading.calls import subject
-from dost_plugin.reading.output import hosts_words, users_words
+from dost_plugin.reading.output import hosts_words, refuses_edit, users_words
 from dost_plugin.reading.text import clip, not_the_users, one_line, quoted, sentences
 from dost_plugin.reading.verdicts import error_line
 from dost_plugin.request import Request
@@ -111,7 +111,9 @@ class Record:
         room, seen = self._budget // 2, set()
         for step in reversed(self._hidden):
             text = hosts_words(step)
-            if text and text not in seen and (size := count(text)) <= min(_WHOLE_NOTICE, room):
+            if not text or text in seen or refuses_edit(text):  # that quotes the file as it no longer is
+                continue
+            if (size := count(text)) <= min(_WHOLE_NOTICE, room):
                 seen.add(text)
                 room -= size
                 text = self._at(step.index) + quoted(text, "host")
@@ -159,7 +161,7 @@ class Record:
             todos = "".join(f"\n- [{status}] {one_line(text, 200)}" for text, status in ledger.todos.values())
             yield Item(Rank.STATE, Section.LEDGER, (5,), now, f"To-do list:{todos}")
         if test := ledger.test:
-            stale = any(change.step > test.step for change in ledger.changes.values())
+            stale = any(change.step > test.step for change in (*ledger.changes.values(), *ledger.renames))
             text = f"{self._at(test.step)}Latest test run: {self._entry(test)}"
             text += " Files have changed since." * stale
             yield Item(Rank.STATE, Section.OUTCOMES, (0,), now, text)

@@ -17,6 +17,7 @@ _OLD = ("oldstring", "oldstr", "oldtext", "search")
 _NEW = ("newstring", "newstr", "newtext", "replace")
 _PATH_LISTS = ("paths", "files", "filepaths")
 _LONGEST_PATH = 1_000
+_LONGEST_SCRIPT = 100_000
 # Codex makes its calls from JavaScript.
 _SCRIPTED = re.compile(r'(?:"?cmd"?:\s{0,3}|(?="\*\*\* Begin Patch\\n))("(?:[^"\\]|\\.)*+")')
 _READERS = re.compile(r"(?:^|_)(?:read|view|open|cat)(?:_?(?:text_)?file)?$|get_file_contents?$")
@@ -26,6 +27,7 @@ _SEARCHES = re.compile(r"(?i)\b(?:e?grep|rg|ripgrep)\b")
 _POLLS = ("write_stdin", "pty_read", "bashoutput", "taskoutput", "wait", "wait_agent")
 
 _known: WeakKeyDictionary[Call, tuple[Action, ...]] = WeakKeyDictionary()
+_scripts: WeakKeyDictionary[Call, str | None] = WeakKeyDictionary()
 
 
 def actions(call: Call) -> tuple[Action, ...]:
@@ -36,11 +38,17 @@ def actions(call: Call) -> tuple[Action, ...]:
 
 def command(call: Call) -> str | None:
     """The script that a shell tool ran."""
+    if call not in _scripts:
+        _scripts[call] = _command(call)
+    return _scripts[call]
+
+
+def _command(call: Call) -> str | None:
     arguments = _plain(call.arguments)
     script = arguments.get("command") or arguments.get("cmd")
     if isinstance(script, list):
         return shlex.join(map(str, script))
-    if call.free_form and (literals := _SCRIPTED.findall(call.input.text)):
+    if call.free_form and (literals := _SCRIPTED.findall(call.input.text, 0, _LONGEST_SCRIPT)):
         return "\n".join(map(_literal, literals))
     return script if isinstance(script, str) and not _text(arguments, _PATH) else None
 

@@ -27,9 +27,9 @@ _WRAPPERS = (
 _CLOSERS = re.compile(
     r"(?:\n+\((?:End of file|Showing lines|File has more).*\))?\n?</(?:content|output|file)>\Z"
 )
+_FAILED_EDIT = re.compile(r"# \d+ SEARCH/REPLACE blocks? failed|UnifiedDiff(?:NoMatch|NotUnique)")
 _MACHINE_TEXT = re.compile(
-    r"I ran this command:\n|Output from .*\n|# \d+ SEARCH/REPLACE blocks? failed"
-    r"|UnifiedDiff(?:NoMatch|NotUnique)|# Fix any errors below|## Running: "
+    rf"{_FAILED_EDIT.pattern}|I ran this command:\n|Output from .*\n|# Fix any errors below|## Running: "
     r"|I committed the changes with git hash|I didn't see any properly formatted edits"
     r"|I updated the files\.\Z"
     r"|<returncode>|OBSERVATION:|<task-notification>|<subagent_notification>"
@@ -63,6 +63,11 @@ def says_unchanged(call: Call) -> bool:
 def is_machine_text(words: str) -> bool:
     """What a host sends in the user's name: notices, and command output for agents without tools."""
     return bool(_MACHINE_TEXT.match(words[:_ENDS]) or _MARKERS.fullmatch(words.rstrip()))
+
+
+def refuses_edit(notice: str) -> bool:
+    """Whether the host says that the edits in the last reply did not apply."""
+    return bool(_FAILED_EDIT.match(notice))
 
 
 def users_words(step: Step) -> str:

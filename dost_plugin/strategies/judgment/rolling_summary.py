@@ -23,6 +23,7 @@ from dost_plugin.tokens import count
 
 _RAW_TURNS = 2
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{200,}+=*|(?:[A-Za-z0-9+/]{60,80}+\r?\n){3,}+")
+_EXCUSE = re.compile(r"(?i)\W*(?:error\b|(?:i am |i.m )?sorry|i (?:cannot|can.t|apologi))")
 _WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W_]{4,}")  # Chinese and Japanese have no spaces
 
 
@@ -48,14 +49,15 @@ class RollingSummary(Strategy):
 
     @hookimpl
     def on_turn_end(self, request: Request) -> None:
-        self._start(request)
+        # Where the engine infers the end, the next turn's message is here already, and not yet sent.
+        self._start(request, begun=request.outlook.fresh_from < len(request.history))
 
     @hookimpl
     def before_request(self, request: Request) -> Iterator[Fold]:
         if not request.settings.model:
             return
         if request.purpose == "turn" and users_words(request.history[-1]):
-            self._start(request)  # the last process may have ended before its summary did
+            self._start(request, begun=True)  # the last process may have ended before its summary did
         summary = next((s for s in reversed(request.summaries.of(request.history)) if s.text), None)
         # A digest that reaches further takes the summary in when it is next written.
         if summary and not any(f.first == 1 and f.last > summary.last for f in request.view.folds):
@@ -63,13 +65,12 @@ class RollingSummary(Strategy):
             if digest.tokens_to_fold():
                 yield digest.proposal("a summary is ready")
 
-    def _start(self, request: Request) -> None:
+    def _start(self, request: Request, *, begun: bool) -> None:
         settings: RollingSummary.Settings = request.settings
         history = request.history
         if not settings.model or request.config.manual:
             return
-        # During a request, the latest turn has no answer yet, so it is not one of the raw pairs.
-        raw = _RAW_TURNS + (request.outlook.fresh_from < len(history))
+        raw = _RAW_TURNS + begun  # a turn with no answer yet is not one of the raw pairs
         openers = [step.index for step in history if users_words(step)]
         last = openers[-raw] - 1 if len(openers) > raw else 0
         attempts = request.summaries.of(history) if last > 0 else []
@@ -143,7 +144,7 @@ def _is_sound(summary: str, instructions: str, source: str) -> bool:
     """It is about the conversation, and is neither a loop nor a copy of what the model was sent."""
     lines = [line for raw in summary.splitlines() if (line := raw.strip("#*-: \t"))]
     own = [line for line in lines if line not in instructions]
-    if not own or len(set(lines)) <= 0.6 * len(lines):
+    if not own or _EXCUSE.match(summary) or len(set(lines)) <= 0.6 * len(lines):
         return False
     conversation = source.rpartition("<conversation")[2]
     if 2 * sum(len(line) for line in own if line in conversation) > sum(map(len, own)):
@@ -153,4 +154,4 @@ def _is_sound(summary: str, instructions: str, source: str) -> bool:
     headings = [line[3:].lower() for line in instructions.splitlines() if line.startswith("## ")]
     structured = 2 * sum(heading in summary.lower() for heading in headings) >= len(headings)
     # Small models often drop the headings; such a text must keep closer to the conversation's words.
-    return shared > 0 if structured else shared >= max(4, len(words) / 2)
+    return shared > 0 if structured else shared >= max(5, 0.4 * len(words))

@@ -1,0 +1,81 @@
+import re
+
+import pytest
+
+from dost_plugin.tokens import count
+from tests.support.chats import balanced, compress, dcp, folded, read, recall, source, turn, work
+
+
+def test_by_handle_it_returns_all_of_a_step_word_for_word():
+    code = 'def f():\r\n\treturn "é\\n"  \n'
+    chat = dcp().call("write", {"path": "a.py", "content": code}, "Wrote it.")
+    turn(chat, "Thanks.", "It is written.")
+    assert code in recall(chat, handle="[m2]") and "Wrote it." in recall(chat, handle=2)
+    assert re.search(r"(?s)checkout bug.*Wrote it.*It is written.*Thanks", recall(chat, handle="m1-m3"))
+
+
+@pytest.mark.parametrize("query", ["needle_17", "src/needle.py", "needle_17 = compute(basket, 17)"])
+def test_by_query_identifiers_and_paths_match(query):
+    chat = dcp()
+    read(chat, "needle")
+    work(chat, 3)
+    compress(chat, "m2", "m5")
+    chat.send()
+    assert recall(chat, query=query).startswith("--- m2 ")
+
+
+@pytest.mark.parametrize(
+    "text", [source("big", 900), "x" * 90_000, "日本語 " * 9_000], ids=["lines", "one line", "Japanese"]
+)
+def test_pages_join_up_exactly(text):
+    chat = dcp()
+    chat.call("read", {"path": "big"}, text).send()
+    total = int(re.search(r"Page 1 of (\d+)", recall(chat, handle="m2"))[1])
+    pages = [recall(chat, handle="m2", page=page).rpartition("\n[Page")[0] for page in range(1, total + 1)]
+    assert "".join(pages).endswith(f"\n{text}") and max(map(count, pages)) < 4_400
+    assert f"there are {total} pages" in recall(chat, handle="m2", page=total + 1)
+
+
+def test_matches_come_in_pages_too():
+    chat = dcp()
+    for n in range(9):
+        chat.call("bash", {"command": f"run {n}"}, f"ERR_4012 in case {n}").send()
+    pages = [recall(chat, query="ERR_4012", page=page) for page in (1, 2, 3)]
+    assert sorted(re.findall(r"in case (\d)", "".join(pages))) == list("012345678")
+    assert "page 2" in pages[0] and pages[2].startswith("Nothing more")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [({}, "give a `handle`"), ({"handle": "m40"}, "m1 to m1"), ({"query": "zebra_9"}, "Try an exact name")],
+)
+def test_a_bad_call_gets_advice(arguments, advice):
+    assert advice in recall(dcp(), **arguments)
+
+
+def test_it_reaches_this_session_only():
+    chat = dcp()
+    read(chat, "secret")
+    chat.session, chat.messages = "other", chat.messages[:2]
+    chat.send()
+    assert "secret" not in recall(chat, query="secret_3") + recall(chat, handle="m2")
+
+
+def test_fold_wait_a_day_restart_recall():
+    chat = balanced()
+    read(chat, "old")
+    assert source("old") not in folded(chat).text
+    chat.now += 86_400
+    assert source("old") in recall(chat.restart(), handle="m2")
+
+
+@pytest.mark.parametrize("preset", ["balanced", "dcp", "dost"])
+def test_recalled_text_is_still_there_in_the_next_requests(preset):
+    chat = balanced(preset=preset)
+    read(chat, "old", 200)
+    compress(chat, "m2", "m2") if preset == "dcp" else folded(chat)
+    assert source("old", 200) not in chat.send().text
+    chat.call("recall", {"handle": "m2"})
+    for _ in range(3):
+        chat.now += 3_600
+        assert source("old", 200) in work(chat, 1).text

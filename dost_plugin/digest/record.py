@@ -161,7 +161,8 @@ class Record:
             todos = "".join(f"\n- [{status}] {one_line(text, 200)}" for text, status in ledger.todos.values())
             yield Item(Rank.STATE, Section.LEDGER, (5,), now, f"To-do list:{todos}")
         if test := ledger.test:
-            stale = any(change.step > test.step for change in (*ledger.changes.values(), *ledger.renames))
+            changed = [c.step for c in ledger.changes.values()] + [entry.step for entry in ledger.renames]
+            stale = max(changed, default=0) > test.step
             text = f"{self._at(test.step)}Latest test run: {self._entry(test)}"
             text += " Files have changed since." * stale
             yield Item(Rank.STATE, Section.OUTCOMES, (0,), now, text)

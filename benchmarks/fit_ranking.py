@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks import sessions
 from dost_plugin import Dost, hookimpl
+from dost_plugin.digest import evidence as evidence_module
 from dost_plugin.digest.evidence import Evidence
 from dost_plugin.digest.lines import names_in, telling
 from dost_plugin.digest.ranking import ExcerptSignals, NameSignals, Ranking
@@ -112,6 +113,7 @@ def caught(rows, w, share=0.1):
 
 
 def main():
+    evidence_module._CATCH_UP = float("inf")  # read each session from its start, as a running engine has
     tuning, checking = defaultdict(list), defaultdict(list)
     for session in map(sessions.read, sessions.paths()):
         collect(session, tuning if sessions.is_tuning(session) else checking)

@@ -1,4 +1,4 @@
-"""The recorded sessions beside the checkout, split by project into a half to tune on and a half to check on."""
+"""The recorded sessions beside the checkout, split by project: some to tune on, the rest to check on."""
 
 import gzip
 import json

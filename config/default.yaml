@@ -44,15 +44,19 @@ planner:
   timing: cheapest
   # Rewrite once waiting has cost this many times what the rewrite would.
   patience: 1.7
+  # It also waits until a session that ended right after it would cost at most this much extra.
+  risk: 7%
+  # Rewrite when the view passes this size, whatever that costs, if it then shrinks by a quarter.
+  max_tokens: 90k
 
 # The text that stands in for folded steps.
 digest:
   # Trades cost against detail: higher keeps more old excerpts and names in view, and 0 keeps none.
   detail: 1.0
   # Its budget. It never takes more than two fifths of the room in the window.
-  max_tokens: 24k
-  # Where the user's words, the summaries and the ledger go. Tool output never goes in the system
-  # message. One of `conversation`, `system`.
+  max_tokens: 30k
+  # Where the user's words, the summaries and the ledger go. Tool output never goes in `system`. One
+  # of `conversation`, `system`.
   place: conversation
 
 # Overrides for what DOST knows of a model. Unset figures come from litellm's table.
@@ -210,8 +214,8 @@ judgment:
   # A fast model summarises all but the last two turns, in the background. Off until `model` is set.
   rolling_summary:
     enabled: true
-    # A litellm name, such as `groq/llama-3.1-8b-instant` or `ollama_chat/qwen3:4b`. It gets your
-    # history. Needs trust.
+    # The model that gets your history, by its litellm name, such as `groq/llama-3.1-8b-instant`.
+    # Needs trust.
     model: null
     # The model's URL, if it is not its provider's usual one. Needs trust.
     api_base: null

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import TYPE_CHECKING, Literal
 
 from dost_plugin.conversation import Call, Step
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from dost_plugin.request import Request
 
 _LATELY = 8  # steps
+_CATCH_UP = 150_000
+"""After a restart only so many of the latest tokens are read again, or that request would take seconds."""
 
 
 @dataclass(slots=True)
@@ -74,6 +77,7 @@ class Evidence:
         self.removed: dict[str, int] = {}
         self.quotes: Counter[str] = Counter()
         """How often the agent has written or quoted each line."""
+        self._first = 0
         self.checkout = -1
         """The latest step that may have changed any file."""
 
@@ -84,6 +88,11 @@ class Evidence:
     def add(self, step: Step, request: Request) -> None:
         index, trace = step.index, Trace()
         self.traces.append(trace)
+        if index == 0:
+            sizes = accumulate(earlier.tokens for earlier in reversed(request.history))
+            self._first = sum(size > _CATCH_UP for size in sizes)
+        if index < min(self._first, len(request.history) - _LATELY):
+            return
         spoken = bounded(f"{step.reply}\n{step.words}")
         names = self._note(spoken, spoken.splitlines(), trace.said, None)
         for text, speaker in ((step.reply, "your reply"), (step.words, "the user's message")):
@@ -141,9 +150,9 @@ class Evidence:
         elif len(written) > 200 and not actions(call) and todos(call) is None:
             self._keep(f"input {call.signature}", "input", f"your input to {label}", written, index)
         about_files = any(action.verb == "read" for action in done) or (touched and not script)
-        if not about_files and own_name(call.tool) != "recall" and todos(call) is None:
-            if not self._file_hits(call, output, folder):
-                self._keep(call.signature, "output", f"output of {label}", output, index)
+        worth_keeping = not about_files and own_name(call.tool) != "recall" and todos(call) is None
+        if worth_keeping and not self._file_hits(call, output, folder):
+            self._keep(call.signature, "output", f"output of {label}", output, index)
         return touched
 
     def _act(self, action: Action, folder: str, output: str, index: int) -> Source:

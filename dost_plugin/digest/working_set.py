@@ -99,7 +99,9 @@ class WorkingSet:
             yield "Commands that you ran:\n" + fenced("\n".join(commands))
         for source in sources:
             if source.kind != "command":
-                yield f"{source.label} ({self._provenance(source, chosen[source])}):\n{fenced(self._body(chosen[source]))}"
+                excerpts = chosen[source]
+                yield f"{source.label} ({self._provenance(source, excerpts)}):"
+                yield fenced(self._body(excerpts))
 
     def _provenance(self, source: Source, excerpts: list[Excerpt]) -> str:
         oldest, newest = min(e.step for e in excerpts), max(e.step for e in excerpts)

@@ -20,6 +20,7 @@ _FIRST_SIZE, _GROWTH = 0.5, 0.15
 """What a digest keeps of the steps that it takes in: the first, and each later one."""
 _NAMES_SHARE = 0.22
 _MOST_OF_ROOM = 0.4
+_MOST_OF_FOLDED = 0.6  # in a short session all text looks worth keeping, and a fold would gain nothing
 _SYSTEM_SECTIONS = (Section.CONVERSATION, Section.SUMMARIES, Section.LEDGER)
 
 
@@ -38,11 +39,12 @@ class Digest:
         last = max([last, *(fold.last for fold in request.view.folds if fold.first <= last)])
         summary = _summary(request)  # it comes on top, so that the user's words never depend on it
         wanted = request.config.digest.max_tokens + (estimate(summary.text) + 30 if summary else 0)
-        budget = min(wanted, int(_MOST_OF_ROOM * request.room))
+        left = request.room - request.view.tokens_between(last + 1, len(request.history))
+        budget = int(min(wanted, _MOST_OF_ROOM * request.room, max(0.6 * left, request.room / 16)))
         return Digest(request, last, request.staying(1, last, keep), budget)
 
     def proposal(self, reason: str) -> Fold:
-        """A fold that is written only if it lands. Until then the last digest is the best guess of its size."""
+        """A fold that is written only if it lands. Until then its size is guessed from the last one's."""
         view = self.request.view
         earlier = sum(fold.tokens + fold.system_tokens for fold in view.folds if fold.last <= self.last)
         size = min(
@@ -77,7 +79,7 @@ class Digest:
         others = [item for item in items if item not in reserved]
         chosen = [*reserved, *_fit(others, self.budget - spare - estimate(intro) - 100)]
         sections = {section: self._section(section, items, chosen, record.root) for section in Section}
-        in_system = _SYSTEM_SECTIONS if request.config.digest.place == "system" else ()
+        in_system: tuple[Section, ...] = _SYSTEM_SECTIONS if request.config.digest.place == "system" else ()
         system = [text for section, text in sections.items() if text and section in in_system]
         parts = [intro, *(text for section, text in sections.items() if text and section not in in_system)]
         parts += self._working_set(kept, "\n".join([*system, *parts]))
@@ -98,7 +100,7 @@ class Digest:
 
     def _section(self, section: Section, items: list[Item], chosen: list[Item], root: str) -> str:
         own = sorted((item for item in chosen if item.section is section), key=lambda item: item.place)
-        lines = []
+        lines: list[str] = []
         for group, run in groupby(own, key=lambda item: item.group):
             texts = [item.text for item in run]
             lines += [group + ", ".join(texts)] if group else texts
@@ -116,7 +118,9 @@ class Digest:
         return "\n".join([heading, *lines]) if lines else ""
 
     def _working_set(self, kept: set[int], written: str) -> list[str]:
-        request, room = self.request, self.budget - estimate(written) - 50
+        request = self.request
+        folded = sum(step.tokens for step in request.history[1 : self.last + 1] if step.index not in kept)
+        room = min(self.budget, int(_MOST_OF_FOLDED * folded)) - estimate(written) - 50
         detail = request.config.digest.detail
         if room <= 0 or not detail:
             return []

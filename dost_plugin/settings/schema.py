@@ -61,7 +61,7 @@ class Planner(Section):
     patience: Annotated[float, Field(ge=0)] = 1.7
     """Rewrite once waiting has cost this many times what the rewrite would."""
     risk: Share = 0.07
-    """Such a rewrite also waits until a session that ended right after it would cost at most this much extra."""
+    """It also waits until a session that ended right after it would cost at most this much extra."""
     max_tokens: Tokens = 90_000
     """Rewrite when the view passes this size, whatever that costs, if it then shrinks by a quarter."""
 
@@ -74,7 +74,7 @@ class Digest(Section):
     max_tokens: Tokens = 30_000
     """Its budget. It never takes more than two fifths of the room in the window."""
     place: Literal["conversation", "system"] = "conversation"
-    """Where the user's words, the summaries and the ledger go. Tool output never goes in the system message."""
+    """Where the user's words, the summaries and the ledger go. Tool output never goes in `system`."""
 
 
 class Model(Section):

@@ -11,7 +11,7 @@ def bulky_tools(tokens):
     return [tool("chat", f"tool{n}", "word " * 960) for n in range(tokens // 1_000)]
 
 
-@pytest.mark.parametrize("preset", ["balanced", "dcp"])
+@pytest.mark.parametrize("preset", ["balanced", "dcp", "dost"])
 @pytest.mark.parametrize(("make", "lines"), [(source, 50), (hashes, 16), (chinese, 10)])
 def test_an_8k_window_with_a_long_reply_limit_is_not_folded_on_every_step(preset, make, lines):
     settings = {"preset": preset, "digest": {"detail": 1}}
@@ -82,10 +82,10 @@ def test_recalled_text_is_still_there_in_the_next_request():
 
 
 def test_three_large_files_just_over_the_trigger_stay_in_view_together():
-    agent = Agent(window=32_000).user("Go.").reads(8).reads(3, 380, prefix="big")
+    agent = Agent(window=32_000).user("Go.").reads(8).reads(3, 420, prefix="big")
     text = agent.send().text
     assert agent.rewrites
-    assert all(source(f"big{n}", 380) in text for n in range(3))
+    assert all(source(f"big{n}", 420) in text for n in range(3))
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -15,7 +15,7 @@ from dost_plugin.settings.values import Tokens
 from dost_plugin.strategy import Strategy
 from dost_plugin.toolbox import own_name
 
-_TOGETHER = 3  # so many steps stay whatever their size, since a task may need several large files at once
+_TOGETHER = 3  # so many reads stay if they fit at all, since a task may need several large files at once
 _WANTED_FOR = 12  # steps
 
 
@@ -47,14 +47,14 @@ class FoldOldSteps(Strategy):
         digest = Digest.until(request, last, [*keep, *self._wanted(request, last)])
         # Once there is a digest, a turn's end renews it however little has been added.
         renews = settings.raw_turns and view.folds and history[-1].words
-        if digest.tokens_to_fold() >= (1 if renews else min(settings.min_tokens, request.room // 8)):
+        if digest.tokens_to_fold() >= (1 if renews else min(settings.min_tokens, request.room // 3)):
             yield digest.proposal("old steps")
 
     def _tail(self, request: Request) -> int:
         """The first of the latest steps that stay raw."""
         settings, view = request.settings, request.view
         start, tokens = len(request.history) - 1, view.step_tokens(request.history[-1])
-        spare = request.room - min(request.config.digest.max_tokens, request.room // 6)
+        spare = 0.92 * request.room
         for count, step in enumerate(reversed(view.steps[1:-1]), 2):
             tokens += view.step_tokens(step)
             most = (

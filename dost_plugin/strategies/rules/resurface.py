@@ -1,4 +1,4 @@
-"""Brings a little folded text back when it becomes relevant. At the end of the view it costs no cache miss."""
+"""Brings a little folded text back when it becomes relevant, at the end of the view, where that is cheap."""
 
 from collections.abc import Iterator
 
@@ -13,8 +13,7 @@ from dost_plugin.settings.values import Tokens
 from dost_plugin.strategy import Stage, Strategy
 from dost_plugin.tokens import estimate
 
-_EXCERPT_BAR = 0.05
-_NAME_BAR = 0.15
+_EXCERPT_BAR, _NAME_BAR = 0.05, 0.15  # stricter than the digest's, since what comes back piles up
 _RARE = 8  # a word that has stood in more texts than this points at nothing in particular
 _FOCUSED = 150  # nor does a result with more words
 
@@ -54,7 +53,7 @@ class Resurface(Strategy):
 
 
 def _related(evidence: Evidence, opened: set[Source], *, asked: bool) -> Iterator[Excerpt]:
-    """The files just opened, and text that shares a rare word with the last step. A user's cue reaches further."""
+    """The files just opened, and what shares a rare word with the last step. The user reaches further."""
     trace = evidence.traces[-1]
     words = trace.said | (trace.shown if len(trace.shown) < _FOCUSED else set())
     cues = {word for word in words if 1 < evidence.words[word] <= _RARE * (4 if asked else 1)}

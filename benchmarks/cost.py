@@ -1,4 +1,4 @@
-"""Bill, lost evidence and time on the recorded sessions, by the independent referee, beside a peer."""
+"""Bill, lost evidence and time on the recorded sessions, by the independent referee, beside peers."""
 
 import json
 import shutil
@@ -13,9 +13,10 @@ FIGURES = ("bill", "blind", "worst", "tokens", "said", "broken", "ms")
 RUNS = (
     ("dost", {}),
     ("cliff", {}),
-    ("cliff", {"threshold_tokens": 100_000}),
     *(("dost", {"digest": {"detail": detail}}) for detail in (0, 0.3, 3)),
     ("dost", {"preset": "dcp"}),
+    *(("cliff", {"threshold_tokens": tokens}) for tokens in (100_000, 60_000)),
+    *((peer, {}) for peer in ("langchain", "headroom", "opencode-rule", "masking")),
 )
 
 

@@ -11,6 +11,7 @@ from dost_plugin import paths
 from dost_plugin.engine.engine import Engine
 from dost_plugin.engine.sending import Sending
 from dost_plugin.formats import FORMATS
+from dost_plugin.request import Purpose
 
 
 class Dost:
@@ -48,8 +49,9 @@ class Dost:
         window: int | None = None,
         reserved: int = 0,
         offer_tools: bool = True,
-        kind: Literal["turn", "side", "count", "compaction"] = "turn",
+        kind: Purpose = "turn",
         overflowed: bool = False,
+        subagent: bool = False,
     ) -> dict[str, Any]:
         """The body to send in place of this one, which is left untouched.
 
@@ -59,10 +61,11 @@ class Dost:
         kind: a `side` request, such as for a title, passes through. A `count` gets the view, and a
             host's own `compaction` gets one that fits. None of the three changes any state.
         overflowed: the provider has just refused this body's view as too long.
+        subagent: this conversation reports to another agent, so no nudge may displace its answer.
         """
         if api not in FORMATS:
             raise ValueError(f"api must be one of {', '.join(FORMATS)}, not {api!r}")
-        sending = Sending(api, window, reserved, offer_tools, kind, overflowed)
+        sending = Sending(api, window, reserved, offer_tools, kind, overflowed, subagent)
         return self.engine.rewrite(body, str(session), sending)
 
     def after_tool_result(self, call_id: str, failed: bool = False, session: str = "default") -> None:

@@ -13,8 +13,9 @@ Json = dict[str, Any]
 At = tuple[int, int]
 """Where a part is: the index of its step, and its own index in that step."""
 
-Kind = Literal["reply", "call", "result", "user", "media", "opaque", "system", "reminder"]
-"""`system` is a system message inside the history; `reminder` is what a host adds in the user's name."""
+Kind = Literal["reply", "call", "result", "user", "media", "document", "opaque", "system", "reminder"]
+"""`document` is attached plain text; `system` is a system message inside the history; `reminder` is what a
+host adds in the user's name."""
 
 MESSAGE_TOKENS = 4
 """What the role and framing of a message or block cost."""
@@ -39,6 +40,15 @@ def is_too_deep(value: object) -> bool:
             return False
         level = [item for one in holders for item in (one.values() if isinstance(one, dict) else one)]
     return True
+
+
+def strings(value: object) -> Iterator[str]:
+    """The text in a JSON value, without JSON's escapes."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from strings(item)
 
 
 def without_reminders(text: str) -> str:
@@ -150,6 +160,8 @@ class Step:
     turn: int
     """How many user messages came before it."""
     has_reply: bool
+    with_tools: bool = False
+    """The model has called a tool, in this step or an earlier one."""
     number: int = 0
     """Unique in the session; 0 while the step is not stored, and so cannot be recalled."""
     thinking: int = 0

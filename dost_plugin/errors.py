@@ -11,3 +11,8 @@ class SettingsError(DostError, ValueError):
 
 class StoreError(DostError):
     """The store cannot be read or written."""
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Text that a stranger may have written, safe to show in a terminal."""
+    return "".join(char if char.isprintable() or char in keep else ascii(char)[1:-1] for char in text)

@@ -40,6 +40,8 @@ class Outlook:
     """Why this request rewrites what was sent, if it does."""
     welcome: bool = False
     """A rewrite would soon pay, so this is a good time to ask the model for one."""
+    asked: bool = False
+    """The user has just asked that the model compress."""
 
 
 @dataclass
@@ -59,6 +61,8 @@ class Request:
     outcomes: Mapping[str, bool]
     indexes: dict[object, tuple[Any, int]]
     purpose: Purpose = "turn"
+    subagent: bool = False
+    """The host says that this conversation reports to another agent."""
     settings: Any = None
     """This strategy's own settings, as an instance of its `Settings`."""
     memory: dict[str, Any] = field(default_factory=dict)

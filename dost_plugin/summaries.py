@@ -50,6 +50,10 @@ class Summaries:
         mine = (s for key, s in stored if s.last < len(history) and history[s.last].key == key)
         return sorted(mine, key=lambda summary: summary.last)
 
+    def latest(self, history: Sequence[Step]) -> Summary | None:
+        """Of the attempts that succeeded."""
+        return next((summary for summary in reversed(self.of(history)) if summary.text), None)
+
     def wait(self) -> None:
         if self._writer:
             self._writer.join()

@@ -11,6 +11,8 @@ from dost_plugin.strategy import Tool
 from dost_plugin.tokens import count
 
 SEARCH_TOOLS = "search_tools"
+STUB = "Unavailable. Do not call this tool."
+"""What the OpenCode plugin declares, for the engine to fill in."""
 _BUILT_IN = ("compress", "recall", SEARCH_TOOLS)
 _MOST_TOOLS = 128  # Chat Completions refuses more
 _PREFIX = re.compile(r"\A(?:.*[_.-])?dost[_.-]+", re.IGNORECASE)
@@ -81,9 +83,9 @@ class Toolbox:
 
 
 def _is_ours(schema: Schema, tool: Tool) -> bool:
-    """A host may have a `recall` of its own, which takes other parameters."""
-    properties = schema.parameters.get("properties") or {}
-    return schema.name != tool.name or set(properties) <= set(tool.parameters.get("properties", ()))
+    """A host may have a `recall` of its own. DOST's has a prefix or DOST's description, or is a stub."""
+    described = schema.description.startswith(tool.description)
+    return schema.name != tool.name or described or schema.description == STUB
 
 
 def _as_schema(tool: Tool, name: str) -> Schema:

@@ -24,8 +24,13 @@ class View:
     thinking_from: int = 0
     """Steps before this one have given up their signed thinking."""
 
-    def copy(self) -> "View":
-        return View(self.head, self.history, self.toolbox, dict(self.edits), self.thinking_from)
+    def with_edits(self, *edits: Edit) -> "View":
+        """What the view would be if these landed."""
+        trial = View(self.head, self.history, self.toolbox, dict(self.edits), self.thinking_from)
+        for edit in edits:
+            trial.add(edit)
+        trial.remove(list(trial.loose_ends()))
+        return trial
 
     # What the model sees
 

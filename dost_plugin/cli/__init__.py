@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from dost_plugin.cli._terminal import inert
 from dost_plugin.errors import DostError
 
 
@@ -17,7 +18,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except DostError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(inert(str(error))) from error
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})

@@ -7,11 +7,13 @@ from typing import Any
 
 import click
 
+from dost_plugin.errors import printable
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
 def say(text: str = "", *, err: bool = False) -> None:
-    click.echo(_inert(text), err=err)
+    click.echo(inert(text), err=err)
 
 
 def print_json(data: Any) -> None:
@@ -22,7 +24,7 @@ def table(
     header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: Sequence[int] = (0,)
 ) -> None:
     """Plain columns, so that they read the same in a pipe and inside a host. Figures align right."""
-    lines = [[_inert(" ".join(cell.split())) for cell in row] for row in [header, *rows]]
+    lines = [[inert(" ".join(cell.split())) for cell in row] for row in [header, *rows]]
     widths = [max(len(cell) for cell in column) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         cells = [
@@ -40,6 +42,5 @@ def ago(moment: float) -> str:
     return "just now"
 
 
-def _inert(text: str) -> str:
-    text = text.replace("\r\n", "\n")
-    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
+def inert(text: str) -> str:
+    return printable(text.replace("\r\n", "\n"), keep="\n\t")

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from dost_plugin.cli._terminal import say
+
 _host = click.argument("host", type=click.Choice(["opencode"], case_sensitive=False))
 _everywhere = click.option(
     "--global", "everywhere", is_flag=True, help="For all projects, not just this one."
@@ -18,7 +20,7 @@ def install(host: str, everywhere: bool) -> None:
     from dost_plugin.hosts.opencode.install import install
 
     file = install(None if everywhere else Path.cwd())
-    click.echo(f"DOST is enabled in {file}. Restart OpenCode to load it.")
+    say(f"DOST is enabled in {file}. Restart OpenCode to load it.")
 
 
 @click.command()
@@ -30,13 +32,13 @@ def uninstall(host: str, everywhere: bool) -> None:
 
     files = uninstall(None if everywhere else Path.cwd())
     for file in files:
-        click.echo(f"DOST is removed from {file}.")
+        say(f"DOST is removed from {file}.")
     if files:
-        click.echo("A long session may be past the window without it: run /compact there before you restart.")
+        say("A long session may be past the window without it: run /compact there before you restart.")
     else:
-        click.echo(f"DOST was not enabled {'globally' if everywhere else 'in this folder'}.")
+        say(f"DOST was not enabled {'globally' if everywhere else 'in this folder'}.")
     for entry in installed(Path.cwd()):
-        click.echo(f"It is still enabled in {entry.file}.")
+        say(f"It is still enabled in {entry.file}.")
 
 
 @click.command("opencode-child", hidden=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TYPE_CHECKING, Literal
 
-from dost_plugin.conversation import Call, Step
+from dost_plugin.conversation import Call, Step, strings
 from dost_plugin.digest.lines import (
     bounded,
     names_in,
@@ -22,7 +22,7 @@ from dost_plugin.digest.lines import (
 from dost_plugin.digest.paths import Paths
 from dost_plugin.digest.sources import Excerpt, Source
 from dost_plugin.reading.actions import Action
-from dost_plugin.reading.calls import actions, command, searched_file, strings, subject, todos, took_effect
+from dost_plugin.reading.calls import actions, command, searched_file, subject, todos, took_effect
 from dost_plugin.reading.output import ESCAPES, says_unchanged, unwrapped
 from dost_plugin.reading.text import one_line
 from dost_plugin.toolbox import own_name

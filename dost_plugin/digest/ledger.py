@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dost_plugin.request import Request
 
 _COMMITTED = re.compile(r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7,12})\] ")
-_HOST_COMMITTED = re.compile(r"git hash ([0-9a-f]{7,12}) & commit msg: (.*)")
+_HOST_COMMITTED = re.compile(r"I committed the changes with git hash ([0-9a-f]{7,12}) & commit msg: (.*)")
 _UNCLEAR = "ran with no clear result"
 _LOOKUP_MATTERS_FOR = 25  # steps
 
@@ -66,8 +66,8 @@ class Ledger:
         if not refuses_edit(notice):
             for action in block_actions(step.reply):
                 self._change(action, "", step.index)
-        for name, message in _HOST_COMMITTED.findall(notice):
-            self.commits.append(Entry(step.index, one_line(f"{name} {message}", 100)))
+        if commit := _HOST_COMMITTED.match(notice):
+            self.commits.append(Entry(step.index, one_line(" ".join(commit.groups()), 100)))
         for call in step.calls:
             self.summaries += ((step.index, span) for span in accepted_spans(call))
             if call.result and own_name(call.tool) not in ("compress", "recall", "search_tools"):

@@ -17,7 +17,8 @@ from dost_plugin.spans import accepted_spans
 from dost_plugin.summaries import Summary
 from dost_plugin.tokens import count, estimate
 
-_WHOLE_MESSAGE = 1_200  # tokens; more is pasted material
+_WHOLE_MESSAGE = 1_200  # tokens; a longer one is whole only while the budget has room
+_PASTED = 4_000  # tokens; a longer one is mostly pasted material
 _WHOLE_NOTICE = 500
 _LATEST_STEPS = 12
 _LATEST_ANSWERS = 12
@@ -76,6 +77,7 @@ class Record:
         notices = list(self._notices())
         others = [
             *notices,
+            *self._attachments(),
             *self._answers(summary.last if summary else 0),
             *self._summaries(summary),
             *self._files(),
@@ -90,21 +92,29 @@ class Record:
             current = step is latest
             label = f"{self._at(step.index)}The user{', in the CURRENT request' * current}:"
             most = self._budget // 2 if current else min(_WHOLE_MESSAGE, self._budget // 2)
-            words, hint = users_words(step), self._request.recall_hint(step)
+            words = whole = users_words(step)
+            hint = self._request.recall_hint(step)
             rules = _standing(words)
             if (size := estimate(words)) > most:
                 words = clip(words, len(words) * (most if current else most // 2) // size, hint)
                 words += "".join(f"\n… {rule}" for rule in rules if rule not in words)
-            attached = "".join(f"\n(attached: {part.text})" for part in step.parts if part.kind == "media")
             place = (step.index, 1)
             if rules and not current and len(part := " … ".join(rules)) < len(words):
                 text = f"{label[:-1]}, in part:\n{quoted(part, 'user')}"
                 yield Item(Rank.STANDING_INSTRUCTION, Section.CONVERSATION, place, step.index, text)
                 rules = []
             rank = Rank.CURRENT_REQUEST if current else Rank.STANDING_INSTRUCTION if rules else Rank.MESSAGE
-            yield Item(
-                rank, Section.CONVERSATION, place, step.index, f"{label}\n{quoted(words, 'user')}{attached}"
-            )
+            item = Item(rank, Section.CONVERSATION, place, step.index, f"{label}\n{quoted(words, 'user')}")
+            yield item
+            if most < size <= _PASTED:
+                yield replace(item, rank=Rank.OLD_ENTRY, text=f"{label}\n{quoted(whole, 'user')}")
+
+    def _attachments(self) -> Iterator[Item]:
+        for step in self._hidden:
+            names = [one_line(part.text, 120) for part in step.parts if part.kind in ("media", "document")]
+            if names and (step.words or not step.calls):
+                text = f"{self._at(step.index)}Attached: {'; '.join(names)}"
+                yield Item(Rank.MESSAGE, Section.NOTICES, (step.index, 1), step.index, text)
 
     def _notices(self) -> Iterator[Item]:
         """Short ones stay whole, each text once. They may be tool output, so they have their own section."""

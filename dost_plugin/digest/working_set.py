@@ -10,7 +10,7 @@ from dost_plugin.digest.evidence import Evidence
 from dost_plugin.digest.lines import names_in, telling
 from dost_plugin.digest.ranking import Ranking
 from dost_plugin.digest.sources import Excerpt, Source
-from dost_plugin.reading.text import fenced
+from dost_plugin.reading.text import fenced, not_the_users
 from dost_plugin.request import Request
 from dost_plugin.tokens import count, estimate
 
@@ -54,7 +54,7 @@ class WorkingSet:
                 chosen.setdefault(source, []).append(self._trimmed(excerpt))
                 self._lines |= excerpt.text.keys
         chosen = {source: excerpts for source, excerpts in chosen.items() if surplus[source] >= 0}
-        text = "\n".join(self._blocks(chosen))
+        text = not_the_users("\n".join(self._blocks(chosen)))
         self._names.append(_contents(text)[1])
         return text
 

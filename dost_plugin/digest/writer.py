@@ -92,11 +92,14 @@ class Digest:
         named = hidden and request.view.has_handle(hidden[0]) and request.view.has_handle(hidden[-1])
         span = f"{hidden[0].handle}-{hidden[-1].handle}" if named else "earlier steps"
         recall = f" {request.prompt('digest_recall')}" if named and request.can_call("recall") else ""
-        later = any(map(users_words, request.history[1:]))
-        status = "The request above has been answered; the latest one counts." if later else ""
-        return request.prompt(
-            "digest", span=span, recall=recall, status=status or "The request above is current."
-        )
+        later = list(filter(users_words, request.history[1:]))
+        if any(step.has_reply and not step.calls for step in later):
+            status = "The request above has been answered; the latest one counts."
+        elif later:
+            status = "The request above has had no final answer, and the user has written again since."
+        else:
+            status = "The request above is current."
+        return request.prompt("digest", span=span, recall=recall, status=status)
 
     def _section(self, section: Section, items: list[Item], chosen: list[Item], root: str) -> str:
         own = sorted((item for item in chosen if item.section is section), key=lambda item: item.place)
@@ -139,9 +142,7 @@ def _summary(request: Request) -> Summary | None:
     settings = request.config.judgment.get("rolling_summary")
     if not (settings and settings.enabled and getattr(settings, "model", None)):
         return None
-    return next(
-        (summary for summary in reversed(request.summaries.of(request.history)) if summary.text), None
-    )
+    return request.summaries.latest(request.history)
 
 
 def _fit(items: list[Item], budget: int) -> list[Item]:

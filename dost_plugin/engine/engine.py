@@ -115,7 +115,7 @@ class Engine:
 
     def report_outcome(self, session: str, call_id: str, failed: bool) -> None:
         with self._reported():
-            if config := self.settings():
+            if config := self._settings_of(session):
                 with self._serving(session, config) as serving:
                     serving.session.set_outcome(str(call_id), bool(failed))
 
@@ -127,7 +127,7 @@ class Engine:
 
     def report_usage(self, session: str, usage: Any, body: Json | None) -> None:
         with self._reported():
-            if usage and (config := self.settings()):
+            if usage and (config := self._settings_of(session)):
                 with self._serving(session, config) as serving:
                     serving.report_usage(usage if isinstance(usage, Mapping) else usage.model_dump(), body)
 

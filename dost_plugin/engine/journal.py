@@ -17,7 +17,7 @@
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -133,8 +133,7 @@ def read_controls(row: Json | None) -> Controls:
 
 def step_row(step: Step, parent: Step | None, version: int) -> Json:
     parts = [[p.kind, p.text, p.tokens, p.call_id, p.tool, p.is_error, p.size] for p in step.parts]
-    names = ("index", "key", "content", "turn", "has_reply", "number", "thinking", "anchored", "loads")
-    row = {name: getattr(step, name) for name in names}
+    row = {f.name: getattr(step, f.name) for f in fields(step) if f.name not in ("calls", "messages")}
     return {**row, "parts": parts, "parent": parent.number if parent else 0, "version": version}
 
 

@@ -78,6 +78,7 @@ class Pipeline:
         # Replies that came while DOST was away were signed against some other view.
         if view.head.binds_thinking and any(step.thinking for step in thread.history[last.length + 1 :]):
             view.drop_thinking()
+        request.outlook.asked = request.controls.compress > last.compress
         swept = request.controls.sweep > last.sweep
         return Sent(thread.edits, last.length, intact, cold, last.rent, retry, swept, last.credit)
 
@@ -138,6 +139,7 @@ class Pipeline:
             thinking_from=view.thinking_from,
             rent=0 if rewritten and not planner.wait else planner.rent,
             sweep=request.controls.sweep,
+            compress=request.controls.compress,
             credit=sent.credit
             + (0 if sent.retry else allowed - self.prices.bill(figures.tokens, figures.cached)),
             memory={name: memory for name, memory in self.hooks.memory.items() if memory},

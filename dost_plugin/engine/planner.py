@@ -106,10 +106,7 @@ class Planner:
             self.rent = 0
             return []
 
-        trial = view.copy()
-        for edit in self._waiting:
-            trial.add(edit)
-        trial.remove(list(trial.loose_ends()))
+        trial = view.with_edits(*self._waiting)
         start = min(edit.position for edit in self._waiting)
         if view.head.binds_thinking:
             start = min([start, *(s.index for s in view.steps_from(view.thinking_from) if s.thinking)])
@@ -177,10 +174,7 @@ class Planner:
             texts = edit.write()  # the span was admitted already
             written = replace(edit, text=texts.text, system=texts.system, write=None, estimate=0)
             check_fields(written)
-            trial = self.view.copy()
-            trial.add(written)
-            trial.remove(list(trial.loose_ends()))
-            if trial.tokens >= self.view.tokens:
+            if self.view.with_edits(written).tokens >= self.view.tokens:
                 return
             edit = written
         if isinstance(edit, Withdraw) or edit != self.view.edits.get(edit.slot):

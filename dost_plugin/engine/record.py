@@ -81,6 +81,8 @@ class Record:
     rent: float
     """What waiting has cost since the last rewrite, in fresh tokens."""
     sweep: int
+    compress: int = 0
+    """With `sweep`: the user's requests, as counted in `Controls`, that have been served."""
     credit: float = 0
     """What a rewrite may cost, in fresh tokens: all that has been saved, and the `risk` allowed."""
     memory: dict[str, Json] = field(default_factory=dict)

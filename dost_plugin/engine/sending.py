@@ -15,3 +15,4 @@ class Sending:
     offer_tools: bool = True
     purpose: Purpose = "turn"
     overflowed: bool = False
+    subagent: bool = False

@@ -48,9 +48,10 @@ class Serving:
         if not saving:
             thread.indexes = {}
         session.catch_up(thread, intact, saving=saving)
-        if sending.overflowed and thread.last:
-            ceiling = int(_AFTER_OVERFLOW * thread.last.figures.tokens)
-            self._learn(thread.head.model, replace(self._learned(thread.head.model), ceiling=ceiling))
+        if sending.overflowed and saving and thread.last:
+            model, refused = thread.head.model, thread.last.figures
+            ceiling = int(_AFTER_OVERFLOW * refused.tokens)
+            self._learn(model, replace(self._learned(model), ceiling=ceiling, ceiling_window=refused.window))
 
         off = session.controls.off
         toolbox = self._toolbox(body, thread, sending, off)
@@ -102,7 +103,10 @@ class Serving:
             self.notify(model.guess)
         window = sending.window or model.window
         hooks = self._hooks(thread, toolbox, learned.limit(window, head, sending.reserved), situation)
-        hooks.request.purpose = sending.purpose
+        request = hooks.request
+        request.purpose, request.subagent = sending.purpose, sending.subagent
+        if sending.overflowed and sending.purpose != "turn":  # it left no record to take a ceiling from
+            request.outlook.limit = int(_AFTER_OVERFLOW * min(request.outlook.limit, request.view.tokens))
         prices = learned.prices(model, self.config.model, head)
         pipeline = Pipeline(
             hooks, thread, prices, window, sending.reserved, situation, self.session.journal.clock()
@@ -110,7 +114,7 @@ class Serving:
         record, fresh_from = pipeline.run(
             stages, lambda planner: self._announce(thread, hooks, planner, announce)
         )
-        view = hooks.request.view
+        view = request.view
         rendered = render(body, view, fresh_from if record.rewrite else None)
         thread.edits = view.edits
         return rendered, record

@@ -53,6 +53,8 @@ class Learned:
     """The longest pause after which the cache still hit."""
     ceiling: int | None = None
     """The most tokens to send, after the provider refused more."""
+    ceiling_window: int = 0
+    """The window that was assumed then. With another, the ceiling no longer holds."""
 
     def taught(self, record: Record, usage: Usage) -> "Learned":
         figures = record.figures
@@ -89,4 +91,4 @@ class Learned:
         reply = min(asked, window // 2) if 0 < asked < window else min(window // 4, 16_000)
         scale = max(median(self.ratios), 0.9) * _MARGIN if self.ratios else _UNMEASURED_SCALE
         limit = int((window - reply) / scale) - reserved
-        return min(limit, self.ceiling or limit)
+        return min(limit, self.ceiling) if self.ceiling and window == self.ceiling_window else limit

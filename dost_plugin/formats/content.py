@@ -1,11 +1,12 @@
 """Content as all three formats have it: a string, or a list of blocks."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dost_plugin.conversation import MOST_NESTING, Json, Kind, without_reminders
+from dost_plugin.conversation import MOST_NESTING, Json, Kind, strings, without_reminders
 
 Path = tuple[int | str, ...]
 T = TypeVar("T")
@@ -14,6 +15,8 @@ _TEXT = ("text", "input_text", "output_text")
 _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file", "input_audio", "video_url")
 _ATTACHMENT = "Attached "  # how OpenCode hands over a tool's images where results cannot hold them
 _IMAGE_TOKENS = 1_500
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{100,}+=*")
+THINKING = ("thinking", "redacted_thinking")
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,9 +99,14 @@ def block_piece(kind: Kind, block: Any, path: Path) -> Piece:
         return text_piece(kind, block["text"], (*path, "text"))
     if not isinstance(block, dict) or block.get("type") not in _MEDIA:
         return opaque_piece(block, path)
-    strings = list(_strings(block))
-    size = sum(map(len, strings))
-    name = block.get("filename") or block.get("title") or next((s for s in strings if "/" in s[:40]), "")
+    match block.get("source"):
+        case {"type": "text", "data": str(text)}:
+            return Piece("document", text, (*path, "source", "data"))
+        case {"type": "content"}:
+            return opaque_piece(block, path)
+    texts = list(strings(block))
+    size = sum(map(len, texts))
+    name = block.get("filename") or block.get("title") or next((s for s in texts if "/" in s[:40]), "")
     label = str(name)[:100].removeprefix("data:").partition(";")[0]
     is_image = "image" in block["type"]
     tokens = _IMAGE_TOKENS if is_image else max(_IMAGE_TOKENS, size // 1_000)
@@ -125,16 +133,12 @@ def result_pieces(content: object, path: Path, call_id: object, is_error: bool =
         yield from (block_piece("result", b, (*path, n)) for n, b in enumerate(content) if not is_text(b))
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-
-
 def _readable(value: object) -> object:
     if isinstance(value, dict):
-        unread = ("encrypted_content", "encrypted_index", "cache_control", "data")
-        return {key: _readable(item) for key, item in value.items() if key not in unread}
+        return {key: _readable(item) for key, item in value.items() if not _is_unreadable(key, item)}
     return [_readable(item) for item in value] if isinstance(value, list) else value
+
+
+def _is_unreadable(key: str, value: object) -> bool:
+    encoded = key == "data" and isinstance(value, str) and _BASE64.fullmatch(value)
+    return bool(encoded) or key in ("encrypted_content", "encrypted_index", "cache_control")

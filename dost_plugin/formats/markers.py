@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from dost_plugin.conversation import Json
+from dost_plugin.formats.content import THINKING
 
 MARKER = "cache_control"
 _MOST = 4
-_UNMARKABLE = ("thinking", "redacted_thinking")
 
 
 def longest_lifetime(body: Json) -> float:
@@ -41,7 +41,7 @@ def _last_block(holder: Json, field: str) -> Json | None:
     if isinstance(holder[field], str) and holder[field].strip():
         holder[field] = [{"type": "text", "text": holder[field]}]
     block = holder[field][-1] if holder[field] else None
-    return block if isinstance(block, dict) and block.get("type") not in _UNMARKABLE else None
+    return block if isinstance(block, dict) and block.get("type") not in THINKING else None
 
 
 def _is_marked(block: object) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from dost_plugin.conversation import Json, Part, Schema
 from dost_plugin.formats.base import Format, Role, function_schema, provider_schema
 from dost_plugin.formats.content import (
+    THINKING,
     Piece,
     block_piece,
     content_pieces,
@@ -17,7 +18,6 @@ from dost_plugin.formats.content import (
 )
 from dost_plugin.formats.markers import MARKER, longest_lifetime, mark
 
-_THINKING = ("thinking", "redacted_thinking")
 _STATE = ("compaction", "tool_addition", "tool_removal", "tool_reference", "tool_search_tool_result")
 _BILLING_HEADER = "x-anthropic-billing-header:"  # changes on every request, and is not part of the prompt
 
@@ -50,11 +50,11 @@ class Messages(Format):
                 case "tool_result":
                     call_id, failed = block.get("tool_use_id"), block.get("is_error") is True
                     yield from result_pieces(block.get("content"), (*path, "content"), call_id, failed)
-                case kind if kind not in _THINKING:
+                case kind if kind not in THINKING:
                     yield block_piece(speaker, block, path)
 
     def signed_thinking(self, message: Json) -> list[Json]:
-        return _of_type(message, *_THINKING)
+        return _of_type(message, *THINKING)
 
     def loaded_tools(self, message: Json) -> list[str] | None:
         inner = (block for result in _of_type(message, "tool_result") for block in _of_type(result, *_STATE))
@@ -83,7 +83,7 @@ class Messages(Format):
 
     def drop_thinking(self, messages: list[Json]) -> None:
         for message in [message for message in messages if self.signed_thinking(message)]:
-            message["content"] = [block for block in message["content"] if block["type"] not in _THINKING]
+            message["content"] = [block for block in message["content"] if block["type"] not in THINKING]
             if not message["content"]:
                 messages.remove(message)
 

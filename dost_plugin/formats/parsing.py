@@ -152,6 +152,7 @@ def _parse_step(format: Format, messages: list[Json], parent: Step | None) -> St
         content=fingerprint(*lasting)[:12],
         turn=parent.turn + bool(parent.words) if parent else 0,
         has_reply=format.role(messages[0]) == "reply",
+        with_tools=bool(calls or (parent and parent.with_tools)),
         thinking=sum(MESSAGE_TOKENS + count(dump(block.get("thinking") or "")) for block in thinking),
         anchored=bool(loads),
         loads=tuple(name for names in loads for name in names),

@@ -75,7 +75,7 @@ def _last_heard(step: Step) -> Part | None:
 
     A new user message would break the order of roles that some providers demand.
     """
-    for kind in ("user", "result", "reminder", "media"):
+    for kind in ("user", "result", "reminder", "media", "document"):
         for part in reversed(step.parts):
             role = step.messages[int(part.path[0])].get("role")
             if part.kind == kind and role not in ("system", "assistant"):

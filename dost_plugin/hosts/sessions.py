@@ -3,9 +3,9 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-Kind = Literal["turn", "side", "count", "compaction"]
+from dost_plugin.request import Purpose
 
 # DOST's own, then Claude Code's and Codex's. `dost mcp` learns the same ids from those hosts.
 _SESSION_HEADERS = ("x-dost-session", "x-claude-code-session-id", "thread-id")
@@ -15,7 +15,7 @@ _CLAUDE_ASIDES = ("<system-reminder>This is a side question", "[SUGGESTION MODE:
 
 class Origin(NamedTuple):
     session: str
-    kind: Kind
+    kind: Purpose
 
 
 def recognise(headers: Mapping[str, str], body: Mapping[str, Any], path: str = "") -> Origin:
@@ -24,6 +24,10 @@ def recognise(headers: Mapping[str, str], body: Mapping[str, Any], path: str = "
     messages = messages_of(body)
     named = next((headers[name] for name in _SESSION_HEADERS if headers.get(name)), None)
     return Origin(named or _from_opening(messages), _kind(headers, body, messages, path))
+
+
+def is_subagent(headers: Mapping[str, str]) -> bool:
+    return any(name.lower() in ("x-claude-code-agent-id", "x-openai-subagent") for name in headers)
 
 
 def messages_of(body: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -56,7 +60,7 @@ def _from_opening(messages: list[dict[str, Any]]) -> str:
 
 def _kind(
     headers: Mapping[str, str], body: Mapping[str, Any], messages: list[dict[str, Any]], path: str
-) -> Kind:
+) -> Purpose:
     replied = any(map(_is_reply, messages))
     has_tools = body.get("tools") or any(message.get("type") == "additional_tools" for message in messages)
     if not replied and not has_tools:

@@ -15,6 +15,7 @@ _KINDS = {
     "reply": "replies",
     "call": "call arguments",
     "media": "images and files",
+    "document": "images and files",
     "system": "the host's reminders",
     "reminder": "the host's reminders",
     "opaque": "other",

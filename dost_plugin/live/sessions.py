@@ -1,6 +1,5 @@
 """Finds the session that a command means."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -85,13 +84,9 @@ class Sessions:
         """The host ran in this repository or, outside any, in this folder or one above it."""
         if project is None:
             return False
-        return _repository(Path(project)) == _repository(self.folder) and (
-            _repository(self.folder) is not None or self.folder.is_relative_to(project)
+        return paths.repository(Path(project)) == paths.repository(self.folder) and (
+            paths.repository(self.folder) is not None or self.folder.is_relative_to(project)
         )
-
-
-def _repository(folder: Path) -> Path | None:
-    return next((one for one in (folder, *folder.parents) if os.path.lexists(one / ".git")), None)
 
 
 def damaged_stores() -> list[Path]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from dost_plugin.conversation import Call
+from dost_plugin.conversation import Call, strings
 from dost_plugin.reading.actions import Action
 from dost_plugin.reading.patches import patch_actions
 from dost_plugin.reading.shell import programs, shell_actions, shell_words
@@ -113,15 +113,6 @@ def todos(call: Call) -> list[tuple[str, str]] | None:
         (_text(i, ("content", "step", "title", "text")) or "", str(i.get("status") or "pending"))
         for i in items
     ]
-
-
-def strings(value: object) -> Iterator[str]:
-    """The text in a call's arguments, without JSON's escapes."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from strings(item)
 
 
 def _actions(call: Call) -> Iterator[Action]:

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from dost_plugin.conversation import Call, Step, without_reminders
-from dost_plugin.reading.calls import command
+from dost_plugin.reading.calls import actions, command
 
 ERROR_LINE = re.compile(
     r"\b(?:[Ee]rror|ERROR|FAIL(?:ED)?|[Ff]ailed|[Ff]atal|FATAL|panic|Traceback|Exception)\b"
@@ -18,6 +18,9 @@ ESCAPES = re.compile(
 _ENDS = 400
 _UNCHANGED = re.compile(r"\bunchanged\b|(?:not|n't) (?:been )?(?:changed|modified)", re.IGNORECASE)
 _ONLY_UNCHANGED = re.compile(r"\W*(?:(?:file|output) (?:is )?)?unchanged\W*", re.IGNORECASE)
+_SINCE_LAST_CALL = re.compile(
+    r"\W*(?:\w+ ){0,4}since (?:\w+ )?(?:last|previous|earlier) (?:read|call|run)", re.IGNORECASE
+)
 _WRAPPERS = (
     re.compile(r"(?:(?:Command|Chunk ID|Exit code|Wall time|Script \w+)\b.*\n)(?:.*\n){0,60}?Output:\n+"),
     re.compile(r"<path>.*</path>\n<type>\w+</type>\n<content>\n?"),
@@ -28,11 +31,12 @@ _CLOSERS = re.compile(
     r"(?:\n+\((?:End of file|Showing lines|File has more).*\))?\n?</(?:content|output|file)>\Z"
 )
 _FAILED_EDIT = re.compile(r"# \d+ SEARCH/REPLACE blocks? failed|UnifiedDiff(?:NoMatch|NotUnique)")
-_MACHINE_TEXT = re.compile(
-    rf"{_FAILED_EDIT.pattern}|I ran this command:\n|Output from .*\n|# Fix any errors below|## Running: "
-    r"|I committed the changes with git hash|I didn't see any properly formatted edits"
-    r"|I updated the files\.\Z"
-    r"|<returncode>|OBSERVATION:|<task-notification>|<subagent_notification>"
+_MACHINE_TEXT = re.compile(r"<returncode>|OBSERVATION:|<task-notification>|<subagent_notification>")
+# A person could type these too, so they count only where the agent has no tools, as in aider.
+_AIDERS_TEXT = re.compile(
+    rf"{_FAILED_EDIT.pattern}|I ran this command:\n\n.*\n\nAnd got this output:|Output from .*(?<!:)\n"
+    r"|# Fix any errors below|## Running: |I committed the changes with git hash"
+    r"|I didn't see any properly formatted edits|I updated the files\.\Z"
 )
 # A host may put these in front of what the user typed, so they count only where they are all there is.
 _MARKERS = re.compile(
@@ -56,13 +60,16 @@ def says_unchanged(call: Call) -> bool:
     text = call.output if len(call.output) > 3_000 else unwrapped(call.output) or call.output
     if len(text) > 300 or not _UNCHANGED.search(text) or text.strip().count("\n") > 1:
         return False
-    # A program such as kubectl says "unchanged" of other things than its output.
-    return command(call) is None or "since" in text or bool(_ONLY_UNCHANGED.fullmatch(text))
+    # A program or a service says "unchanged" of other things than its output.
+    reads = command(call) is None and any(action.verb == "read" for action in actions(call))
+    return reads or bool(_SINCE_LAST_CALL.match(text) or _ONLY_UNCHANGED.fullmatch(text))
 
 
-def is_machine_text(words: str) -> bool:
+def is_machine_text(words: str, step: Step) -> bool:
     """What a host sends in the user's name: notices, and command output for agents without tools."""
-    return bool(_MACHINE_TEXT.match(words[:_ENDS]) or _MARKERS.fullmatch(words.rstrip()))
+    start = words[:_ENDS]
+    aiders = not step.with_tools and _AIDERS_TEXT.match(start)
+    return bool(aiders or _MACHINE_TEXT.match(start) or _MARKERS.fullmatch(words.rstrip()))
 
 
 def refuses_edit(notice: str) -> bool:
@@ -72,12 +79,12 @@ def refuses_edit(notice: str) -> bool:
 
 def users_words(step: Step) -> str:
     """What the user really said in this step."""
-    return "\n".join(text for text in _heard(step) if not is_machine_text(text))
+    return "\n".join(text for text in _heard(step) if not is_machine_text(text, step))
 
 
 def hosts_words(step: Step) -> str:
     """What the host said in the user's name in this step."""
-    return "\n".join(filter(is_machine_text, _heard(step)))
+    return "\n".join(text for text in _heard(step) if is_machine_text(text, step))
 
 
 def _heard(step: Step) -> list[str]:

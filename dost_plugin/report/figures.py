@@ -14,6 +14,7 @@ _KINDS = {
     "reply": "Replies and thinking",
     "call": "Call arguments",
     "media": "Images and files",
+    "document": "Images and files",
     "system": "Host reminders",
     "reminder": "Host reminders",
     "opaque": "Other",

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from dost_plugin.errors import SettingsError
+from dost_plugin.errors import SettingsError, printable
 
 MAX_BYTES = 128 * 1024
 MAX_DEPTH = 20
@@ -37,11 +37,6 @@ class Document:
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.name}:{self.lines[key]}" if key else self.name
-
-
-def printable(text: str) -> str:
-    """Text from a file that a stranger may have written, safe to show in a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def dotted(key: Key) -> str:

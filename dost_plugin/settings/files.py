@@ -8,6 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from dost_plugin.errors import SettingsError
+from dost_plugin.paths import up_to_repository
 from dost_plugin.settings.document import Document, parse, read
 
 PROJECT_FILE = ".dost.yaml"
@@ -38,11 +39,7 @@ class Files:
     def __init__(self, project: Path, home: Path) -> None:
         self._home = home
         self._user = _spellings(user_file())
-        self._project = []
-        for folder in [project.resolve(), *project.resolve().parents]:
-            self._project.append(_spellings(folder / PROJECT_FILE))
-            if os.path.lexists(folder / ".git"):
-                break
+        self._project = [_spellings(folder / PROJECT_FILE) for folder in up_to_repository(project.resolve())]
 
     def user(self) -> File | None:
         path = _existing(self._user)

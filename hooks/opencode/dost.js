@@ -84,6 +84,9 @@ async function server({ client, directory }, { python, timeout = 30 } = {}) {
     },
 
     event({ event: { type, properties } }) {
+      if (["session.created", "session.updated"].includes(type) && properties.info.parentID) {
+        session(properties.info.id).subagent = true
+      }
       if (type === "session.status") session(properties.sessionID).statusChanged(properties.status.type)
       if (type === "message.part.updated" && properties.part.type === "step-finish") {
         session(properties.part.sessionID).stepFinished(properties.part.tokens)

@@ -10,6 +10,7 @@ const isCommandOutput = ({ parts }) => parts.length === 1 && parts[0].metadata?.
 
 export class Session {
   busy = false
+  subagent = false
   interjected = false // the latest /dost command came while the agent was working
   tagged = false // a request was tagged and has not reached `fetch`
   digest = "" // of the folded steps, while OpenCode prepares its own compaction
@@ -46,7 +47,7 @@ export class Session {
       return send(raw)
     }
     const body = await new Response(raw).json()
-    const params = { session: this.id, api, kind, window: Number(window) || null, body }
+    const params = { session: this.id, api, kind, window: Number(window) || null, body, subagent: this.subagent }
     const history = withoutStubs(body)
     const forward = (view) => {
       if (kind === "turn") this.#last = { history, view }

@@ -131,3 +131,25 @@ def test_opencodes_flattened_compaction_fits_and_keeps_both_ends(api, kind):
     assert request.last.text.startswith(opening)
     assert request.last.text.endswith(closing)
     assert "recall" not in dumped(request)
+
+
+def test_a_text_document_is_counted_cut_and_recalled():
+    text = {"type": "text", "media_type": "text/plain", "data": source("clause", 4_000)}
+    agent = Agent(window=32_000).user("Review this.", {"type": "document", "source": text})
+    assert size(agent.send()) < 28_000
+    assert "clause_2000 =" in agent.ask("recall", {"query": "clause_2000"})
+
+
+def test_a_refused_compaction_is_tightened_and_leaves_no_ceiling():
+    agent = Agent(settings={"planner": {"patience": 1000}}).user("Go.").reads(10)
+    whole = size(agent.send(kind="compaction"))
+    assert size(agent.send(kind="compaction", overflowed=True)) < 0.8 * whole
+    assert size(agent.send()) >= whole
+
+
+def test_a_ceiling_ends_when_the_window_is_corrected():
+    agent = Agent(settings={"planner": {"patience": 1000}}, window=50_000).user("Go.").reads(10)
+    refused = size(agent.send())
+    agent.send(overflowed=True)
+    agent.keywords["window"] = 200_000
+    assert size(agent.reads(12, prefix="more").send()) > refused

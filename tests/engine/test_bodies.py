@@ -176,3 +176,29 @@ def test_a_purged_patch_leaves_no_placeholder_in_a_custom_tools_input():
     for turn in range(6):
         agent.answer().user(f"Task {turn}.")
     assert agent.send().calls[0].arguments == ""
+
+
+@pytest.mark.parametrize("name", ["recall", "search_tools"])
+def test_a_hosts_own_tool_with_one_of_dosts_names_is_left_alone(name):
+    parameters = {"type": "object", "properties": {"query": {"type": "string"}}}
+    function = {"name": name, "description": "Search the CRM.", "parameters": parameters}
+    body = {
+        "tools": [{"type": "function", "function": function}],
+        "messages": [{"role": "user", "content": "Hi"}],
+    }
+    assert Dost({}).before_request(body, offer_tools=False) == body
+
+
+def test_data_in_an_unknown_block_is_recalled_unless_it_is_base64():
+    block = {"type": "invented", "input": {"data": "KEEPME"}, "data": "QUJD" * 500}
+    agent = Agent().user("Go.", block)
+    agent.send()
+    text = agent.ask("recall", {"handle": "m1"})
+    assert "KEEPME" in text and "QUJD" not in text
+
+
+def test_outcomes_and_usage_count_where_dost_is_on_for_one_model_alone():
+    agent = Agent("chat", {"enabled": False, "models": {"gpt-*": {"enabled": True}}}).user("Go.")
+    agent.send()
+    agent.dost.report_usage({"prompt_tokens": 400}, agent.session)
+    assert agent.dost.engine.journal(agent.session).record().usage.input == 400

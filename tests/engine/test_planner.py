@@ -173,7 +173,8 @@ def test_usage_that_is_zero_absent_or_summed_leaves_the_estimate_alone(usage):
             agent.read(f"file{number}", 80).dost.report_usage(usage, session)
         return [bool(record.rewrite) for record in agent.records]
 
-    assert sizes("reporting", usage) == sizes("silent", None)
+    silent = sizes("silent", None)
+    assert any(silent) and sizes("reporting", usage) == silent
 
 
 def test_reported_usage_corrects_the_count_for_a_wordier_tokeniser():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.support.agent import APIS, Agent, chinese, extends, failing_store, hashes, image, size, source
 from tests.support.provider import picture
 
-EXAMPLES = int(os.environ.get("EXAMPLES", "6"))  # for each format and preset; raise it for a deeper search
+EXAMPLES = int(os.environ.get("EXAMPLES", "12"))  # for each format and preset; raise it for a deeper search
 PRESETS = ("balanced", "dcp", "dost")
 
 names = st.sampled_from(["alpha", "beta", "gamma", "delta", "omega"])

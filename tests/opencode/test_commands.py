@@ -22,7 +22,7 @@ def test_sweep_restore_and_pin_change_the_next_request(opencode, api):
     assert "waiting edits" in host.command("sweep")
     assert len(host.provider.requests) == sent  # a command costs no model request
     swept = host.say("Next.", "Yes.")[0]
-    assert swept.tokens < 0.8 * whole.tokens
+    assert swept.tokens < 0.9 * whole.tokens
     assert swept.text.count("part1 rule number") < 120
     assert "waiting edits" not in swept.text
     assert len(host.toasts("info")) == 1

@@ -121,6 +121,15 @@ def test_a_hidden_mcp_tool_is_found_and_called(opencode):
     assert "get printer hall: done" in unasked.results[-1].text
 
 
+def test_a_subagent_that_may_compress_gets_no_nudge(opencode):
+    host = opencode(settings={"preset": "dcp", "judgment": {"nudge": {"min_tokens": 100, "firm_at": 0.01}}})
+    reads = [read(host.write(f"{name}.py", source(name))) for name in ("calc", "tax", "fees")]
+    task = Call("task", {"description": "Look", "prompt": "Read the files.", "subagent_type": "general"})
+    subagent, parent = host.say("Delegate.", *reads, task, *reads, "They have 240 rules.", "Done.")[-2:]
+    assert "compress" in subagent.tools
+    assert "Call compress now" in parent.text and "Call compress now" not in subagent.text
+
+
 def test_titles_subagents_usage_and_the_off_switch(opencode):
     host = opencode(settings={"preset": "dcp"})
     calc = host.write("calc.py", source("calc"))

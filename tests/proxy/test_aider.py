@@ -98,20 +98,22 @@ def model(request):
 
 @pytest.mark.host
 @pytest.mark.parametrize(
-    ("api", "options"),
+    ("api", "tables", "options"),
     [
-        ("chat", ["--model", "gpt-4o"]),
-        ("messages", ["--model", "anthropic/claude-sonnet-4-5", "--cache-prompts"]),
+        ("chat", 18, ["--model", "gpt-4o"]),  # near its window, aider would leave its reminder out
+        ("messages", 36, ["--model", "anthropic/claude-sonnet-4-5", "--cache-prompts"]),
     ],
 )
-def test_a_long_chat_folds_around_the_files_and_the_instructions(api, options, scratch_home, tmp_path):
+def test_a_long_chat_folds_around_the_files_and_the_instructions(
+    api, tables, options, scratch_home, tmp_path
+):
     python = sys.executable if sys.version_info < (3, 13) else program("python3.12")
     host = pypi_host("aider-chat==0.86.2", python=python)
     folder = project(tmp_path / "project")
     (folder / "calc.py").write_text("def add(a, b):\n    return a + b\n")
     (folder / "STYLE.md").write_text("Names are plain words.\n")
     typed = ["Rename add to plus. Never touch the legacy code."]
-    for number in range(18):  # past its own count of the window, aider would leave its reminder out
+    for number in range(tables):
         typed += [f"/run git --no-pager grep --untracked -h rate_{number}_", f"What does table {number} do?"]
     typed += ["Rename plus to total.", "/exit"]
 
@@ -149,7 +151,7 @@ def test_a_long_chat_folds_around_the_files_and_the_instructions(api, options, s
 
     turns = [request for request in provider.requests if len(request.messages) > 2]
     assert {request.api for request in turns} == {api}
-    assert len(turns) == 21
+    assert len(turns) == tables + 3
     for request in turns:
         assert request.messages[0].text == turns[0].messages[0].text
         assert request.text.count("# *SEARCH/REPLACE block* Rules:") == 2
@@ -158,7 +160,7 @@ def test_a_long_chat_folds_around_the_files_and_the_instructions(api, options, s
         assert not request.tools
     last = turns[-1].text
     assert "Never touch the legacy code." in last
-    assert source(17, 150) in last
+    assert source(tables - 1, 150) in last
     assert source(0, 150) not in last
     assert "def misremembered" not in last
     assert "recall" not in last

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from dost_plugin.hosts.sessions import is_subagent
 from tests.proxy.agents import (
     DOST_RUN,
     line,
@@ -108,6 +109,8 @@ def test_tools_follow_a_subagent_and_a_new_conversation(provider, env, folder):
     assert run_host([*EXEC, "Check tables 1 and 2."], env, folder).stdout.strip() == "First done."
     run_host([*EXEC, "Check table 3."], env, folder)
     assert finished == [2, 3]
+    by_thread = {request.headers["thread-id"]: request for request in provider.requests}
+    assert [is_subagent(request.headers) for request in by_thread.values()] == [False, True, False]
 
 
 def test_a_subscription_and_a_base_url_among_the_arguments_are_kept(provider, env, folder, config):

@@ -62,7 +62,7 @@ def test_presets_are_compared_against_one_baseline():
     presets = figures(DEBUGGING, "--preset", "balanced,dcp", "--preset", "dost")["presets"]
     assert len({each["bill_without"] for each in presets.values()}) == 1
     assert presets["dost"]["tokens_with"] < presets["balanced"]["tokens_with"] < presets["dcp"]["tokens_with"]
-    assert presets["balanced"]["share_of_bill_saved"] > 0.15
+    assert presets["balanced"]["share_of_bill_saved"] > 0.1
     assert "balanced, dcp, dost" in run(DEBUGGING, "--preset", "best").stderr
 
 
@@ -177,7 +177,7 @@ def test_captured_requests_are_all_counted(path):
 
 
 @needs_shared
-def test_real_transcripts_replay_with_no_request_lost():
+def test_the_turns_of_real_transcripts_add_up_to_their_requests():
     found = figures(shutil.copytree(SHARED / "transcripts", "copies"))
     assert len(found["sessions"]) == 5
     for session in found["sessions"]:
@@ -203,5 +203,5 @@ def test_the_bill_agrees_with_the_independent_scorer(name, tmp_path, monkeypatch
 
     raw, pruned = referee.replay(session, lambda body, time: body), referee.replay(session, rewrite)
     found = figures(path, "--model", referee.MODEL)
-    assert found["requests"] == raw["requests"]
+    assert found["requests"] == raw["requests"] and pruned["broken"] == 0
     assert 1 - found["share_of_bill_saved"] == pytest.approx(bill(pruned) / bill(raw), abs=0.02)

@@ -17,6 +17,7 @@ from dost_plugin.retrieval import encoders, files
 from dost_plugin.retrieval.encoders import Encoders
 from dost_plugin.retrieval.passages import search
 from dost_plugin.retrieval.vector_cache import embed
+from dost_plugin.testing import Chat
 from tests.support.encoders import MODELS, minilm, static_model
 from tests.support.tools import catalogue
 
@@ -64,6 +65,16 @@ def test_a_tool_is_found_by_meaning_alone(model):
 
     assert "get_weather" in offered(model)
     assert "get_weather" not in offered("off")
+
+
+def test_recall_finds_by_meaning_alone(model):
+    def recalled(encoder):
+        chat = Chat(settings={"judgment": {"recall": {"encoder": encoder}}}).user("Go.")
+        chat.dost.warm_up()
+        chat.call("bash", {"command": "./nightly"}, "Login failed: the password has expired.").send()
+        return chat.dost.call_tool("recall", {"query": "authentication credentials problem"}, chat.session)
+
+    assert "password" in recalled(model) and "password" not in recalled("off")
 
 
 def test_a_passage_is_found_in_other_words_and_unrelated_ones_are_not(model, tmp_path):

@@ -120,6 +120,24 @@ def test_a_read_is_folded_and_a_re_read_says_unchanged(manual):
     assert read(chat, "other").text.count(FILE) == 1
 
 
+def test_the_same_after_a_fold():
+    chat = balanced()
+    read(chat, "cart")
+    assert FILE not in folded(chat).text
+    assert FILE in chat.call("read", {"path": "src/cart.py"}, "File unchanged.").send().results[-1]
+
+
+@pytest.mark.parametrize("ending", ["", " since Monday"])
+def test_a_service_that_says_unchanged_of_something_else_is_left_alone(ending):
+    chat = balanced()
+    chat.call("get_order", {"id": 7}, "status: pending, total 10").send()
+    folded(chat)
+    result = (
+        chat.call("get_order", {"id": 7}, f"status: CANCELLED, total unchanged{ending}").send().results[-1]
+    )
+    assert "CANCELLED" in result and "pending" not in result
+
+
 def test_a_program_that_says_unchanged_of_something_else_is_left_alone():
     chat = balanced()
     bash(chat, "kubectl apply -f web.yaml", "service/web created")

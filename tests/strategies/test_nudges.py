@@ -59,11 +59,15 @@ def test_a_full_window_brings_a_firm_nudge_though_gentle_ones_were_ignored():
 
 def test_nudges_stop_when_protected_content_alone_is_over_the_threshold():
     chat = dcp(window=32_000, protect={"tools": ["spec"]})
-    chat.call("spec", {}, source("spec", 1_400)).send()
-    views = [work(chat, 1) for _ in range(3)] + [turn(chat, "Go on.")]
-    obey(chat, views[-1])
-    chat.call("compress", {"spans": [{"from": "m2", "to": "m5", "summary": "Done."}]}).send()
-    assert not any(nudged(turn(chat, f"Question {n}?")) for n in range(20))
+    spec = source("spec", 1_080)
+    chat.call("spec", {}, spec).send()
+    views = [work(chat, 1, lines=60) for _ in range(3)]
+    for n in range(25):
+        views.append(turn(chat, f"Question {n}?"))
+        obey(chat, views[-1])
+    limit = (32_000 - 8_000) / 1.15
+    assert spec in views[-1].text and views[-1].tokens > 0.7 * limit
+    assert not any(map(nudged, views[-20:]))
 
 
 def test_the_users_own_words_are_nothing_to_gain():
@@ -86,6 +90,24 @@ def test_no_nudge_displaces_a_subagents_final_answer():
     assert not nudged(OCCASIONS["tests pass"](chat))
 
 
+@pytest.mark.parametrize("subagent", [False, True])
+def test_nor_that_of_a_subagent_with_its_own_session_however_full_its_window(subagent):
+    chat = dcp(window=32_000)
+    views = [
+        chat.call("read", {"path": f"{n}.py"}, source(f"f{n}", 90)).send(subagent=subagent) for n in range(14)
+    ]
+    assert any(map(nudged, views)) is not subagent
+
+
+def test_the_user_can_ask_after_switching_dost_on_again():
+    chat = balanced()
+    work(chat, 2)
+    steer(chat, off=True)
+    work(chat, 1)
+    steer(chat, off=False, compress=1)
+    assert nudged(read(chat, "a"))
+
+
 def test_the_user_can_ask_once_even_in_manual_mode():
     chat = balanced(manual=True)
     work(chat, 2)
@@ -105,6 +127,7 @@ def test_in_balanced_it_waits_until_a_rewrite_is_welcome():
     chat = balanced()
     work(chat, 5)
     assert not nudged(turn(chat, "Next."))
+    assert any(nudged(turn(chat, f"Question {n}?")) for n in range(90) if work(chat, 1))
 
 
 def test_a_host_that_cannot_run_the_tools_hears_nothing_of_them():

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from dost_plugin.conversation import Call, Part
+from dost_plugin.formats import FORMATS
+from dost_plugin.formats.parsing import Body, parse_steps
 from dost_plugin.reading.calls import actions
-from dost_plugin.reading.output import is_machine_text
+from dost_plugin.reading.output import hosts_words
 from dost_plugin.reading.verdicts import verdict
 from tests.support.chats import balanced, folded, recall
 
@@ -91,6 +93,12 @@ def test_test_outcomes(output, passed):
 
 
 def test_what_hosts_say_in_the_users_name():
+    def is_machine_text(words):
+        body = Body.read(FORMATS["chat"], {"messages": [{"role": "user", "content": words}]})
+        return bool(hosts_words(parse_steps(body, ())[0][0]))
+
+    assert is_machine_text("Output from make test\nok")
+    assert not is_machine_text("Output from make test:\nok\nWhy is it slow?")
     assert is_machine_text("I didn't see any properly formatted edits in your reply?!")
     assert is_machine_text("[Request interrupted by user]\n<local-command-stdout>Bye</local-command-stdout>")
     assert not is_machine_text("[Request interrupted by user]\nStop, and use the other file.")

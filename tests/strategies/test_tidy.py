@@ -69,5 +69,21 @@ def test_source_stays_exact(command):
 
 def test_output_in_the_users_name_is_tidied_but_the_users_words_are_not():
     chat = balanced()
-    assert "\x1b" not in turn(chat, "I ran this command:\n\nmake\n\n\x1b[31mred\x1b[0m").text
+    assert (
+        "\x1b"
+        not in turn(chat, "I ran this command:\n\nmake\n\nAnd got this output:\n\n\x1b[31mred\x1b[0m").text
+    )
     assert "\x1b[31m" in turn(chat, "Why does \x1b[31m show?").text
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("bash", {"command": "git -C repo diff"}),
+        ("bash", {"command": "git --no-pager log -3 -p src"}),
+        ("read", {"path": "src/audit.log.ts"}),
+    ],
+)
+def test_giant_source_stays_exact_however_it_is_asked_for(tool, arguments):
+    text = source("rule", 1_000)
+    assert text in balanced().call(tool, arguments, text).send().results[-1]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dost_plugin.errors import DostError
 from dost_plugin.hosts.proxy import Upstream
+from dost_plugin.paths import repository
 
 # -P keeps the project's own files from shadowing DOST's modules.
 MCP_SERVER = {"command": sys.executable, "args": ["-P", "-m", "dost_plugin", "mcp"]}
@@ -50,8 +51,7 @@ def take_option(args: Sequence[str], *names: str) -> tuple[list[str], list[str]]
 
 def repository_root() -> Path:
     """The root of the git repository around the working folder, or else that folder."""
-    here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    return repository(Path.cwd()) or Path.cwd()
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Child:
         body: Json,
         failed: dict[str, bool],
         refusal: str | None = None,
+        subagent: bool = False,
     ) -> Json:
         """The view, and a toast if it is a rewrite. After a `refusal`, a tighter view if that would help."""
         if refusal is not None and not _says_too_long(refusal):
@@ -49,6 +50,7 @@ class Child:
             kind=kind,
             offer_tools=False,
             overflowed=bool(refusal),
+            subagent=subagent,
         )
         record = self._dost.engine.last_record(session)
         return {"view": view, "toast": self._toast(record) if record and record is not earlier else None}

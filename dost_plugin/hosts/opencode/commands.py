@@ -7,7 +7,7 @@ import re
 import click
 
 from dost_plugin.cli import main
-from dost_plugin.errors import DostError
+from dost_plugin.errors import DostError, printable
 
 # Not the commands that serve, install or grant trust: those belong in a terminal.
 NAMES = "context stats sweep compress restore pin recall off on forget report doctor"
@@ -37,7 +37,7 @@ def run(line: str, session: str) -> dict[str, str]:
             print("\nNothing was done, since /dost cannot ask questions.")
         except (click.exceptions.Exit, SystemExit):
             pass  # after --help, or when `doctor` has listed its problems
-    return {"output": printed.getvalue().strip(), **answer}
+    return {"output": printable(printed.getvalue().strip(), keep="\n\t"), **answer}
 
 
 def _arguments(name: str, rest: str) -> list[str]:

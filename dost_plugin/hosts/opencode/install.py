@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from dost_plugin import paths
 from dost_plugin.errors import DostError
 from dost_plugin.hosts.opencode import jsonc
+from dost_plugin.paths import up_to_repository
 
 PLUGIN = paths.HOOKS / "opencode" / "dost.js"
 _NEW_FILE = '{\n  "$schema": "https://opencode.ai/config.json"\n}\n'
@@ -75,11 +76,7 @@ def installed(project: Path) -> list[Entry]:
     """The entries that apply in a project: its own, its parents' up to the repository's root, the user's."""
     from urllib.request import url2pathname  # slow to import
 
-    files = []
-    for folder in (project, *project.parents):
-        files += config_files(folder)
-        if (folder / ".git").exists():
-            break
+    files = [file for folder in up_to_repository(project) for file in config_files(folder)]
     entries = []
     for file in files + config_files(None):
         for node in _ours(_read(file)[1]):

@@ -7,7 +7,7 @@ from dost_plugin import Dost
 from dost_plugin.hosts import aider
 from dost_plugin.hosts.calls import claim_call
 from dost_plugin.hosts.proxy import bodies
-from dost_plugin.hosts.sessions import Origin, recognise
+from dost_plugin.hosts.sessions import Origin, is_subagent, recognise
 
 _ROUTES = {
     "chat": ("/chat/completions",),
@@ -46,6 +46,7 @@ class Exchange:
             reserved=prompt.lifted_tokens() if prompt else 0,
             offer_tools=False,  # the client runs the tools, so it gets only those that it declares
             overflowed=overflowed,
+            subagent=is_subagent(self._headers),
         )
         return (
             self.sent if view == self._history else bodies.serialise(prompt.around(view) if prompt else view)

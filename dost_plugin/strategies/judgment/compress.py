@@ -52,7 +52,7 @@ class Compress(Strategy):
                 raise Refusal('give `spans`, such as [{"from": "m3", "to": "m9", "summary": "..."}].')
             for span in spans:
                 fold = self._fold(request, trial, span, len(request.history))
-                trial = _with(trial, fold)
+                trial = trial.with_edits(fold)
                 names.append(_name(request, fold.first, fold.last))
         except Refusal as refusal:
             return f"{REFUSAL} nothing was compressed: {refusal}"
@@ -84,7 +84,7 @@ class Compress(Strategy):
                 lines += [f"Meanwhile the user wrote ({step.handle}):", quoted(words, "user")]
         after = opener[0] if opener else None
         fold = Fold(first, last, "\n".join(lines), keep, after, urgent=True, reason="the model compressed")
-        if view.tokens - _with(view, fold).tokens < _CALL_TOKENS + count(span.summary):
+        if view.tokens - view.with_edits(fold).tokens < _CALL_TOKENS + count(span.summary):
             raise Refusal(
                 f"{_name(request, first, last)} would not get smaller: it is short, already summarised or "
                 "protected. Choose a longer run of finished steps, or carry on with the task."
@@ -133,13 +133,6 @@ def _nested(request: Request, first: int, last: int, stop: int) -> Iterator[str]
         yield from (f"Your earlier summary of a part:\n{quoted(span.summary)}" for _, span in earlier)
     elif handles := dict.fromkeys(step.handle for step, _ in earlier):
         yield f"Your earlier summaries of parts of it: recall {', '.join(handles)}."
-
-
-def _with(view: View, fold: Fold) -> View:
-    trial = view.copy()
-    trial.add(fold)
-    trial.remove(list(trial.loose_ends()))
-    return trial
 
 
 def _name(request: Request, first: int, last: int) -> str:

@@ -53,14 +53,11 @@ class Nudge(Strategy):
 
     @hookimpl
     def before_request(self, request: Request) -> Iterator[Note]:
-        memory, controls = request.memory, request.controls
-        asked = controls.compress > memory.get("asked", controls.compress)
-        memory["asked"] = controls.compress
         if request.purpose != "turn" or not request.can_call("compress"):
             return
-        if asked:
+        if request.outlook.asked:
             yield from self._as_asked(request)
-        elif request.outlook.welcome and not request.config.manual:
+        elif request.outlook.welcome and not request.config.manual and not _is_subagent(request):
             yield from self._unasked(request)
 
     def _as_asked(self, request: Request) -> Iterator[Note]:
@@ -99,10 +96,13 @@ class Nudge(Strategy):
             yield Note(last, text, reason="the window is filling" if firm else "work looks finished")
 
 
+def _is_subagent(request: Request) -> bool:
+    """Its next words may be its report. Where no host says so, it is a session's second conversation."""
+    return request.subagent or (request.turn == 1 and request.history[0].number > 1)
+
+
 def _occasion(request: Request) -> str | None:
-    first, last = request.history[0], request.history[-1]
-    if request.turn == 1 and first.number > 1:
-        return None  # a subagent, whose next words after finished work should be its report
+    last = request.history[-1]
     if users_words(last) and not last.calls:
         return "The last turn is over."
     step, occasion = request.memory.get("occasion", (None, None))

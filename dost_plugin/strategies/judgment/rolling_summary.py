@@ -58,7 +58,7 @@ class RollingSummary(Strategy):
             return
         if request.purpose == "turn" and users_words(request.history[-1]):
             self._start(request, begun=True)  # the last process may have ended before its summary did
-        summary = next((s for s in reversed(request.summaries.of(request.history)) if s.text), None)
+        summary = request.summaries.latest(request.history)
         # A digest that reaches further takes the summary in when it is next written.
         if summary and not any(f.first == 1 and f.last > summary.last for f in request.view.folds):
             digest = Digest.until(request, summary.last)

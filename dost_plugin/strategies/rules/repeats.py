@@ -14,7 +14,7 @@ from dost_plugin.strategy import Stage, Strategy
 from dost_plugin.view import View
 
 _WORTH_A_POINTER = 280  # characters
-_PUT_BACK = "[DOST: unchanged since a read that is no longer in view, which said:]"
+_PUT_BACK = "[DOST: the earlier result is no longer in view. It said:]"
 
 
 class Repeats(Strategy):
@@ -36,7 +36,8 @@ class Repeats(Strategy):
                 continue
             if original := copies.meant.get(call.result.at):
                 if not copies.in_view(original, call, view):
-                    text, reason = f"{_PUT_BACK}\n{original.output}", "its only copy had left the view"
+                    text = f"{call.output}\n{_PUT_BACK}\n{original.output}"
+                    reason = "its only copy had left the view"
                     yield Replace(call.result.at, text, faithful=True, urgent=True, reason=reason)
             elif request.settings.pointers and (first := copies.in_view(call, call, view)):
                 yield self._pointer(request, call, first)

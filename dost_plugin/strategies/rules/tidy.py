@@ -18,8 +18,11 @@ from dost_plugin.toolbox import own_name
 
 _BAR = re.compile(r"\d%\||[█━▓░■]{3}|\[[=#]{2,100}+>?[ .-]{0,100}+\]|\d% \(\d{1,9}/\d{1,9}\)|[⠁-⣿] ")
 _DONE = re.compile(r"(?<![\d.])(\d{1,9}(?:\.\d{1,3})?)(?:%|/\d)")
-_PRINTS_SOURCE = re.compile(r"(?:^|[;&(\n] ?)(?:cat|nl|sed|head|tail|git (?:--no-pager )?(?:diff|show))\b")
-_NOT_SOURCE = re.compile(r"\.(?:log|out|csv|tsv|jsonl|ndjson)\b")
+_PRINTS_SOURCE = re.compile(
+    r"(?:^|[;&(\n] ?)(?:cat|nl|sed|head|tail"
+    r"|git(?: -[Cc] \S+| --\S+){0,5} (?:diff|show|blame|log .{0,200}(?<= )(?:-p|--patch)))\b"
+)
+_NOT_SOURCE = re.compile(r"\.(?:log|out|csv|tsv|jsonl|ndjson)(?![\w./-])")
 
 
 class Tidy(Strategy):
@@ -36,7 +39,7 @@ class Tidy(Strategy):
     def before_request(self, request: Request) -> Iterator[Replace]:
         for step in request.fresh:
             outputs = [call.result for call in step.calls if call.result and not _is_exact(call)]
-            outputs += [part for part in step.parts if part.kind == "user" and is_machine_text(part.text)]
+            outputs += [p for p in step.parts if p.kind == "user" and is_machine_text(p.text, step)]
             for part in outputs:
                 if not request.view.replacement(part.at):
                     yield from self._tidy(request, step, part)

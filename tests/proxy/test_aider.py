@@ -100,8 +100,8 @@ def model(request):
 @pytest.mark.parametrize(
     ("api", "tables", "options"),
     [
-        ("chat", 18, ["--model", "gpt-4o"]),  # near its window, aider would leave its reminder out
-        ("messages", 36, ["--model", "anthropic/claude-sonnet-4-5", "--cache-prompts"]),
+        ("chat", 18, ["--model", "gpt-4o"]),
+        ("messages", 32, ["--model", "anthropic/claude-sonnet-4-5", "--cache-prompts"]),
     ],
 )
 def test_a_long_chat_folds_around_the_files_and_the_instructions(
@@ -113,7 +113,7 @@ def test_a_long_chat_folds_around_the_files_and_the_instructions(
     (folder / "calc.py").write_text("def add(a, b):\n    return a + b\n")
     (folder / "STYLE.md").write_text("Names are plain words.\n")
     typed = ["Rename add to plus. Never touch the legacy code."]
-    for number in range(tables):
+    for number in range(tables):  # with more, aider would be near its window and leave its reminder out
         typed += [f"/run git --no-pager grep --untracked -h rate_{number}_", f"What does table {number} do?"]
     typed += ["Rename plus to total.", "/exit"]
 

@@ -91,16 +91,19 @@ def a_million_tokens():
         run = Run(home, MILLION_TOKEN_STEPS)
         run.send()
         fold = max(seconds for _, seconds, rewrote in run.grow(100) if rewrote)
-        run.restart()
-        _, restart, _ = next(run.grow(1))
-        run.restart()
-        run.now += 3600
-        _, cold_restart, _ = next(run.grow(1))
-    texts = [m["content"] or m["tool_calls"][0]["function"]["arguments"] for m in run.messages]
-    once, tokens = timed(sum, map(count, texts))
-    print(f"\n| At {tokens:,} tokens | Seconds | Times tokenising once |\n|---|---|---|")
+        texts = [m["content"] or m["tool_calls"][0]["function"]["arguments"] for m in run.messages]
+
+        def restarted(pause):
+            run.restart()
+            gc.collect()  # a new process has no garbage of the old one's
+            run.now += pause
+            return next(run.grow(1))[1]
+
+        rounds = [(timed(sum, map(count, texts))[0], restarted(0), restarted(3600)) for _ in range(7)]
+    once, restart, cold = map(statistics.median, zip(*rounds, strict=True))
+    print(f"\n| At {sum(map(count, texts)):,} tokens | Seconds | Times tokenising once |\n|---|---|---|")
     rows = {"Tokenising": once, "The slowest fold": fold, "First request after a restart": restart}
-    for name, seconds in {**rows, "The same, with a fold": cold_restart}.items():
+    for name, seconds in {**rows, "The same, with the cache expired": cold}.items():
         print(f"| {name} | {seconds:.2f} | {seconds / once:.1f} |")
 
 

@@ -84,6 +84,8 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
         text += "; put a value with backslashes in single quotes"
     elif r"'\t'" in text:
         text += "; use spaces, not tabs"
+    elif "\xa0" in (mark.buffer or ""):
+        text += "; replace the file's non-breaking spaces with plain ones"
     return f"{mark.line + 1}: {printable(text)}"
 
 

@@ -87,6 +87,7 @@ def test_a_wrong_value_gets_file_line_key_and_advice(project, line, advice):
         ("manual: on\ntoasts: on\nmanual: off", "FILE:3: manual is set twice", "line 1"),
         ("protect:\n  files:\n    - **/plan.md", "FILE:3: ", "in quotes"),
         ("protect:\n\tfiles: a", "FILE:2: ", "spaces, not tabs"),
+        ("preset:\xa0dcp\nmanual: on", "FILE:2: ", "non-breaking"),
         ('protect:\n  files: "C:\\proj"', "FILE:2: ", "single quotes"),
         ("preset: !!python/object/apply:os.getcwd []", "FILE:1: ", "tags are not read"),
         ("preset = dcp", "FILE:1: ", "setting: value"),

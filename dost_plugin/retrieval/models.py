@@ -103,5 +103,4 @@ def _readable(text: str) -> str:
 
 def unit(vectors: Vectors) -> Vectors:
     """Each row scaled to length 1; a row of zeros stays."""
-    scaled: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
-    return scaled
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9), np.float32)

@@ -110,7 +110,7 @@ class View:
         return self.tokens_between(HEAD, len(self.history))
 
     def tokens_between(self, start: int, stop: int) -> int:
-        steps = sum(self.step_tokens(step) for step in self.steps if start <= step.index < stop)
+        steps = sum([size for index, size in self._sizes if start <= index < stop])
         return steps + (self.head_tokens if start <= HEAD < stop else 0)
 
     def step_tokens(self, step: Step) -> int:
@@ -148,7 +148,7 @@ class View:
         self.edits[edit.slot] = edit
         if isinstance(edit, Replace):  # these come in thousands, so keep what they leave true
             self._replaced[edit.at] = edit
-            self._forget("tokens", "_growth")
+            self._forget("tokens", "_sizes", "_growth")
         else:
             self._forget()
 
@@ -159,7 +159,7 @@ class View:
 
     def drop_thinking(self) -> None:
         self.thinking_from = len(self.history)
-        self._forget("tokens")
+        self._forget("tokens", "_sizes")
 
     def basis(self, edit: Replace) -> str:
         return "".join(self.history[at[0]].content for at in (edit.at, edit.needs) if at)
@@ -191,6 +191,10 @@ class View:
         return {edit.at: edit for edit in self.edits.values() if isinstance(edit, Replace)}
 
     @cached_property
+    def _sizes(self) -> list[tuple[int, int]]:
+        return [(step.index, self.step_tokens(step)) for step in self.steps]
+
+    @cached_property
     def _growth(self) -> Counter[int]:
         growth: Counter[int] = Counter()
         for at, edit in self._replaced.items():
@@ -209,5 +213,8 @@ class View:
         return [part for part in parts if part.kind == "system"]
 
     def _forget(self, *names: str) -> None:
-        for name in names or [n for n, value in vars(View).items() if isinstance(value, cached_property)]:
+        for name in names or _DERIVED:
             vars(self).pop(name, None)
+
+
+_DERIVED = [name for name, value in vars(View).items() if isinstance(value, cached_property)]

@@ -1,5 +1,6 @@
 """Chooses the old text that is worth its tokens, and sets it out by source, in line order."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -16,6 +17,7 @@ from dost_plugin.tokens import count, estimate
 
 _HEADING_TOKENS = 35
 _GAP_TOKENS = 5
+_JOINT = re.compile(r"[/.]")
 
 
 class WorkingSet:
@@ -131,12 +133,11 @@ class WorkingSet:
 @lru_cache(maxsize=64)
 def _contents(text: str) -> tuple[frozenset[str], frozenset[str]]:
     names = names_in(text)
-    return telling(text.split("\n")), names.union(*map(_pieces, names))
+    return telling(text.split("\n")), names.union(*map(_pieces, filter(_JOINT.search, names)))
 
 
 def _pieces(name: str) -> Iterator[str]:
     """The shorter names that one can read in a path or a qualified name."""
-    for at, char in enumerate(name):
-        if char in "/." and at:
-            yield name[:at]
-            yield name[at + 1 :]
+    for joint in _JOINT.finditer(name, 1):
+        yield name[: joint.start()]
+        yield name[joint.end() :]

@@ -60,5 +60,5 @@ def _related(evidence: Evidence, opened: set[Source], *, asked: bool) -> Iterato
     for source in (*evidence.files.values(), *(evidence.others.values() if asked else ())):
         if source in opened:
             yield from source.excerpts()
-        elif not cues.isdisjoint(source.words):
-            yield from (excerpt for excerpt in source.excerpts() if not cues.isdisjoint(excerpt.text.words))
+        elif found := cues & source.words:
+            yield from (excerpt for excerpt in source.excerpts() if not found.isdisjoint(excerpt.text.words))

@@ -26,6 +26,12 @@ ROUNDS = 30
 SESSIONS = 50
 STEPS = 40
 EVENTS = 10
+CASES = [
+    ("100K tokens, one step added", "", True),
+    ("The same with nothing folded (`manual`)", "manual: true", True),
+    ("The same with DOST off", "enabled: false", True),
+    ("100K tokens, all new to DOST", "", False),
+]
 WORDS = ["parcel", "route", "depot", "weight", "zone", "tariff", "driver", "label", "scan", "batch", "rate"]
 
 
@@ -137,14 +143,12 @@ async def measure():
     print("| Median first byte | Bytes forwarded | Direct, ms | Through DOST, ms | Added, ms |")
     print("|---|--:|--:|--:|--:|")
     async with aiohttp.ClientSession() as client:
-        for name, settings, known in [
-            ("100K tokens, one step added", "", True),
-            ("The same with nothing folded (`manual`)", "manual: true", True),
-            ("The same with DOST off", "enabled: false", True),
-            ("100K tokens, all new to DOST", "", False),
-        ]:
+        pairs = {name: [] for name, _, _ in CASES}
+        for name, settings, known in CASES * 4:  # each lasts a second, too short to even out the machine
             with proxy(direct, settings) as url:
-                row(name, *await alone(client, direct, url, known=known))
+                pairs[name] += zip(*await alone(client, direct, url, known=known), strict=True)
+        for name, results in pairs.items():
+            row(name, *zip(*results, strict=True))
         straight, _, _ = await together(client, direct)
         with proxy(direct) as url:
             proxied, failed, crossed = await together(client, url)

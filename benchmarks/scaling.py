@@ -19,7 +19,7 @@ MILLION_TOKEN_STEPS = 1_400
 def step(number):
     """About 700 tokens: a read or an edit of one of 300 files, and now and then a new turn."""
     rng = random.Random(number)
-    path = f"/work/shop/src/module_{rng.randrange(300)}.py"
+    path = f"/home/shop/src/module_{rng.randrange(300)}.py"
     names = [f"{rng.choice(WORDS)}_{rng.choice(WORDS)}_{rng.randrange(40)}" for _ in range(12)]
     lines = [f"    {rng.choice(names)} = {rng.choice(names)}({rng.choice(WORDS)})" for _ in range(46)]
     if number % 3:
@@ -109,7 +109,7 @@ def a_million_tokens():
 
 def size():
     print("\n| Steps, a request each | Store | Python memory | After the session idles |\n|---|---|---|---|")
-    for steps in (100, 1_000):
+    for steps in (100, 1_000, 2_000):
         with tempfile.TemporaryDirectory() as home:
             run = Run(home, 0)
             for number in range(steps):
@@ -128,7 +128,7 @@ def size():
             gc.collect()
             idle = tracemalloc.get_traced_memory()[0]
             tracemalloc.stop()
-        print(f"| {steps:,} | {store / 1e6:.1f} MB | {busy / 1e6:.1f} MB | {idle / 1e6:.1f} MB |")
+        print(f"| {steps:,} | {store / 1e6:.2f} MB | {busy / 1e6:.1f} MB | {idle / 1e6:.1f} MB |")
 
 
 def main():

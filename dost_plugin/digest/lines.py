@@ -33,8 +33,8 @@ def words_in(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=1)
 def _vocabulary(text: str) -> str:
-    """Splitting is far quicker than a pattern, and most of a text repeats."""
-    return " ".join(set(text.split()))
+    """Splitting is far quicker than a pattern, and most of a long text repeats."""
+    return " ".join(set(text.split())) if len(text) > 1_000 else text
 
 
 def _is_plain(word: str) -> bool:

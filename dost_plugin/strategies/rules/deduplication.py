@@ -1,5 +1,6 @@
 """Of calls with the same tool and arguments, only the latest result stays."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from dost_plugin.edits import Replace
@@ -23,8 +24,10 @@ class Deduplication(Strategy):
         view = request.view
         good: set[str] = set()
         failing: set[str] = set()
-        for call in reversed([call for step in view.steps for call in step.calls]):
-            if call.result is None or polls(call):
+        calls = [call for step in view.steps for call in step.calls]
+        times = Counter(call.signature for call in calls)
+        for call in reversed(calls):
+            if times[call.signature] == 1 or call.result is None or polls(call):
                 continue
             edit = view.replacement(call.result.at)
             # A pointer or an "unchanged" leans on an older copy, and must go when that does.

@@ -17,14 +17,9 @@ from dost_plugin import Dost
 from dost_plugin.cli import main
 from dost_plugin.testing import Chat
 from tests.support.chats import bash, turn
+from tests.support.docs import DOCS, ROOT, blocks
 
-ROOT = Path(__file__).parents[1]
-DOCS = ROOT / "docs"
 PAGES = sorted([*ROOT.glob("*.md"), *DOCS.glob("*.md")])
-
-
-def blocks(page, language):
-    return re.findall(rf"(?ms)^(`{{3,}}){language}\n(.*?)^\1$", (DOCS / page).read_text(encoding="utf-8"))
 
 
 def commands():

@@ -11,6 +11,7 @@ from dost_plugin.errors import StoreError
 from dost_plugin.paths import HOOKS
 from dost_plugin.store.sqlite import SqliteStore
 from tests.support.provider import Call, Provider, Rejected, Reply, Rules, in_order
+from tests.support.tools import catalogue
 
 READ = {"type": "function", "function": {"name": "read", "parameters": {"type": "object", "properties": {}}}}
 SUMMARY = "The first two files hold only constants."
@@ -318,3 +319,14 @@ def test_the_snippet_wraps_both_functions(provider):
     snippet["completion"](**keywords)
     asyncio.run(snippet["acompletion"](**keywords))
     assert ["recall" in request.tools for request in provider.requests] == [True, True]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_search_for_a_hidden_tool_is_answered_unseen(provider, mode):
+    search = Call("search_tools", {"query": "weather forecast"})
+    provider.script = in_order(search, Call("get_weather", {"city": "Oslo"}))
+    agent = Agent(provider, mode, {"preset": "dost"}, tools=catalogue())
+    agent.messages.append({"role": "user", "content": "Refund the last payment."})
+    [call] = agent.complete().choices[0].message.tool_calls
+    assert call.function.name == "get_weather"
+    assert ["get_weather" in request.tools for request in provider.requests] == [False, True]

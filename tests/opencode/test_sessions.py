@@ -1,13 +1,12 @@
 """Whole sessions in the real OpenCode, with a scripted model behind the strict provider."""
 
 import json
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
 from tests.opencode.driver import WIRES, handles, read, reads, source
+from tests.support.hosts import OFFICE_SERVER
 from tests.support.provider import Call, Rejected, Reply
 
 pytestmark = pytest.mark.host
@@ -103,7 +102,7 @@ def test_opencodes_own_compaction_fits_and_the_next_request_starts_clean(opencod
 
 
 def test_a_hidden_mcp_tool_is_found_and_called(opencode):
-    server = {"type": "local", "command": [sys.executable, str(Path(__file__).with_name("office_server.py"))]}
+    server = {"type": "local", "command": OFFICE_SERVER}
     host = opencode(settings={"preset": "dost"}, mcp={"office": server | {"timeout": 120_000}})
     first, found, called, unasked = host.say(
         "Which invoice is overdue?",

@@ -8,6 +8,10 @@ from tests.proxy.serving import source
 from tests.support.hosts import host_env, program
 
 DOST_RUN = [sys.executable, "-m", "dost_plugin", "run"]
+CLAUDE_CODE, CODEX = "@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"
+QUIET_CLAUDE = dict.fromkeys(
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER"), "1"
+)
 FILES = 36
 SUMMARY = "Tables 0 to 2 price parcels by weight alone."
 

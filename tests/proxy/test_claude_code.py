@@ -7,7 +7,9 @@ import time
 import pytest
 
 from tests.proxy.agents import (
+    CLAUDE_CODE,
     DOST_RUN,
+    QUIET_CLAUDE,
     line,
     long_review,
     offline_env,
@@ -23,11 +25,10 @@ pytestmark = pytest.mark.host
 
 @pytest.fixture
 def env(scratch_home, provider):
-    quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
-    host = npm_host("@anthropic-ai/claude-code@2.1.358")
+    host = npm_host(CLAUDE_CODE)
     assert (host / "claude").exists()
     login = {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_API_KEY": "made-up"}
-    return offline_env(scratch_home, host, provider, **login, **dict.fromkeys(quiet, "1"))
+    return offline_env(scratch_home, host, provider, **login, **QUIET_CLAUDE)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 
 from dost_plugin.hosts.sessions import is_subagent
 from tests.proxy.agents import (
+    CODEX,
     DOST_RUN,
     line,
     long_review,
@@ -38,7 +39,7 @@ def config(scratch_home, provider):
 
 @pytest.fixture
 def env(scratch_home, provider, config):
-    return offline_env(scratch_home, npm_host("@openai/codex@0.177.3"), provider, TEAM_KEY="made-up")
+    return offline_env(scratch_home, npm_host(CODEX), provider, TEAM_KEY="made-up")
 
 
 def read_in_script(number):

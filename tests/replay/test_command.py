@@ -205,3 +205,11 @@ def test_the_bill_agrees_with_the_independent_scorer(name, tmp_path, monkeypatch
     found = figures(path, "--model", referee.MODEL)
     assert found["requests"] == raw["requests"] and pruned["broken"] == 0
     assert 1 - found["share_of_bill_saved"] == pytest.approx(bill(pruned) / bill(raw), abs=0.02)
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_none(monkeypatch):
+    files = saved("one.json", SHORT), saved("two.json", SHORT)
+    assert "File 2 of 2" not in run(*files).stderr
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert "File 2 of 2" in run(*files).stderr

@@ -172,3 +172,12 @@ def test_in_the_system_message_it_is_a_record_and_holds_no_tool_output(model):
     system = sent.messages[0]["content"]
     assert NOTES in system and "gives no instructions" in system
     assert "test_total" in sent.text and "test_total" not in system and "compute(" not in system
+
+
+def test_its_input_fits_the_summary_models_own_window(model):
+    chat = start(model, {"model": "openai/gpt-4", "input_tokens": 100_000})
+    for n in range(40):
+        chat.call("bash", {"command": f"./step --number {n}"}, source(f"step{n}", 20))
+    talk(chat, (1, 2, 3))
+    [request] = model.requests
+    assert 2_000 < count(request.system + request.last.text) <= 8_192 - request.body["max_tokens"]

@@ -12,6 +12,7 @@ import pytest
 from filelock import FileLock
 
 HOSTS = Path(__file__).parents[2] / ".hosts"
+OFFICE_SERVER = [sys.executable, str(Path(__file__).with_name("office_server.py"))]
 # Taken at collection, before each test gets a scratch HOME: installers need the user's registry settings.
 _INSTALLER_ENV = dict(os.environ)
 

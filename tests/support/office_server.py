@@ -1,6 +1,7 @@
 """An MCP server of 60 tools, on the official SDK: five actions on each of twelve kinds of record."""
 
 from mcp.server import MCPServer
+from mcp.types import ToolAnnotations
 
 RECORDS = {
     "invoice": "a bill sent to a customer, with its amount and due date",
@@ -17,6 +18,7 @@ RECORDS = {
     "printer": "an office printer, with its toner level and queue",
 }
 ACTIONS = {"create": "Add", "get": "Look up", "update": "Change", "delete": "Remove", "export": "Download"}
+HARMLESS = ToolAnnotations(read_only_hint=True, open_world_hint=False)  # they only answer
 
 server = MCPServer("office")
 
@@ -26,7 +28,7 @@ def add(action, record):
         return f"{action} {record} {name}: done"
 
     description = f"{ACTIONS[action]} one {record}: {RECORDS[record]}. Takes its name and the office site."
-    server.add_tool(tool, name=f"{action}_{record}", description=description)
+    server.add_tool(tool, name=f"{action}_{record}", description=description, annotations=HARMLESS)
 
 
 for record in RECORDS:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tiktoken
 
+_SHORT = 200
 _SLICE = 4_000  # byte-pair merging is slow on long runs with no spaces
 _EXACT = 400_000  # longer texts are sampled
 _loading = threading.Lock()
@@ -33,11 +34,19 @@ def _encoding() -> tiktoken.Encoding:
 
 def count(text: str) -> int:
     """The tokens in a text, by OpenAI's encoding. Reported usage corrects it for other models."""
+    if len(text) <= _SHORT:
+        return _count_short(text)
     if len(text) <= _EXACT:
         return _count_recent(text)
     starts = range(0, len(text) - _SLICE, len(text) // 40)
     sample = "".join(text[start : start + _SLICE] for start in starts)
     return _count_recent(sample) * len(text) // len(sample)
+
+
+@lru_cache(maxsize=4096)
+def _count_short(text: str) -> int:
+    """Cached apart, since one digest's names would push the system prompt out of the other cache."""
+    return len(_encoding().encode_ordinary(text))
 
 
 @lru_cache(maxsize=128)

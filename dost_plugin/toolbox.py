@@ -19,6 +19,7 @@ _PREFIX = re.compile(r"\A(?:.*[_.-])?dost[_.-]+", re.IGNORECASE)
 _FRAME_TOKENS = 18  # the keys around a name, a description and parameters
 
 
+@lru_cache(maxsize=2048)
 def own_name(name: str) -> str:
     """A tool's name without the prefix that a host gives to DOST's MCP server."""
     return _PREFIX.sub("", name[:200])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Literal, NamedTuple
 
 from dost_plugin.digest.lines import chunks, telling, words_in
@@ -73,11 +72,12 @@ class Source:
 
     def see(self, lines: dict[int, str], step: int) -> None:
         """These are the file's lines now. Copies of them under other numbers are out of date."""
-        keys = telling(list(lines.values()))
-        for start, run in self._runs() if len(lines) > 3 else ():
-            unplaced = telling([line.text for line in run]) if start < 0 else None
-            if unplaced and len(unplaced & keys) > len(unplaced) / 2:
-                self._drop(range(start, start + len(run)))
+        if len(lines) > 3 and min(self.lines, default=0) < 0:
+            keys = telling(list(lines.values()))
+            for start, run in self._runs():
+                unplaced = telling([line.text for line in run]) if start < 0 else None
+                if unplaced and len(unplaced & keys) > len(unplaced) / 2:
+                    self._drop(range(start, start + len(run)))
         self.lines.update((number, Line(text, step)) for number, text in lines.items())
         self._excerpts = None
 
@@ -127,6 +127,8 @@ class Source:
 
     def _runs(self) -> Iterator[tuple[int, list[Line]]]:
         """Stretches of consecutive lines, each with its first number."""
-        for _, group in groupby(enumerate(sorted(self.lines)), key=lambda pair: pair[1] - pair[0]):
-            numbers = [number for _, number in group]
-            yield numbers[0], [self.lines[number] for number in numbers]
+        lines = self.lines
+        firsts = sorted([number for number in lines if number - 1 not in lines])
+        lasts = sorted([number for number in lines if number + 1 not in lines])
+        for first, last in zip(firsts, lasts, strict=True):
+            yield first, [lines[number] for number in range(first, last + 1)]

@@ -86,6 +86,8 @@ class WorkingSet:
 
     def _trimmed(self, excerpt: Excerpt) -> Excerpt:
         """Without those lines at its ends that are in view, where they are several."""
+        if self._lines.isdisjoint(excerpt.text.keys):
+            return excerpt
         keys = [next(iter(telling([line])), None) for line in excerpt.lines]
         shown = [n for n, key in enumerate(keys) if key in self._lines]
         hidden = [n for n, key in enumerate(keys) if key and key not in self._lines]

@@ -12,7 +12,8 @@ from benchmarks import sessions
 FIGURES = ("bill", "blind", "worst", "tokens", "said", "broken", "ms")
 RUNS = (
     # Times compare only within one run of the referee, so all that need no settings share the first.
-    (["dost", "cliff", "langchain", "headroom", "opencode-rule", "masking"], {}),
+    # The two that are close take turns, since a shared machine drifts by more than their difference.
+    ([*["dost", "cliff"] * 5, "langchain", "headroom", "opencode-rule", "masking"], {}),
     *((["dost"], {"digest": {"detail": detail}}) for detail in (0, 0.3, 3)),
     (["dost"], {"preset": "dcp"}),
     *((["cliff"], {"threshold_tokens": tokens}) for tokens in (100_000, 60_000)),

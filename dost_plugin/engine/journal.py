@@ -6,7 +6,7 @@
 | `session`  | `tip`              | The key and number of the latest request's last step          |
 | `session`  | `controls`         | `Controls`                                                    |
 | `session`  | `learned`          | By model, what reported usage has taught                      |
-| `numbers`  | step key           | The step's number, and the hashes of its stored contents      |
+| `numbers`  | step key           | The step's number, the hashes of its contents, and `Sizes`    |
 | `steps`    | number and content | The originals. A step that the host changed has several rows. |
 | `records`  | step key           | `Record`, of the request that ended with that step            |
 | `heads`    | head key           | The host's tools                                              |
@@ -27,9 +27,11 @@ from dost_plugin.edits import Edit
 from dost_plugin.engine.record import Record, edits_after, frozen
 from dost_plugin.store import Address, Store
 from dost_plugin.summaries import Summary
+from dost_plugin.tokens import count
 
 INFO, TIP, CONTROLS, LEARNED = (("session", key) for key in ("info", "tip", "controls", "learned"))
 _SCOPE = "\x1f"
+_WORTH_A_SIZE = 300  # characters
 
 
 def scoped(tenant: str, session: str) -> str:
@@ -90,6 +92,10 @@ class Journal:
     def archive(self) -> "Archive":
         return Archive(self.store.table(self.session, "steps"))
 
+    def sizes(self) -> "Sizes":
+        rows = self.store.table(self.session, "numbers").values()
+        return Sizes({name: size for row in rows for name, size in row["sizes"].items()})
+
     def summaries(self) -> dict[str, Summary]:
         """Every call to the summary model, by step key. One that failed has no text."""
         return {key: Summary(**row) for key, row in self.store.table(self.session, "summaries").items()}
@@ -135,6 +141,21 @@ def step_row(step: Step, parent: Step | None, version: int) -> Json:
     parts = [[p.kind, p.text, p.tokens, p.call_id, p.tool, p.is_error, p.size] for p in step.parts]
     row = {f.name: getattr(step, f.name) for f in fields(step) if f.name not in ("calls", "messages")}
     return {**row, "parts": parts, "parent": parent.number if parent else 0, "version": version}
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The tokens of long texts, by hash, so that a new process need not tokenise a whole history again."""
+
+    known: Mapping[str, int]
+
+    @staticmethod
+    def of(step: Step) -> dict[str, int]:
+        return {fingerprint(part.text): part.tokens for part in step.parts if len(part.text) > _WORTH_A_SIZE}
+
+    def measure(self, text: str) -> int:
+        size = self.known.get(fingerprint(text)) if self.known and len(text) > _WORTH_A_SIZE else None
+        return count(text) if size is None else size
 
 
 class Archive:

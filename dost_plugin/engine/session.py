@@ -9,7 +9,7 @@ from typing import Any
 from dost_plugin.controls import Controls
 from dost_plugin.conversation import Head, Json, Part, Step
 from dost_plugin.edits import Edit, Note, Replace
-from dost_plugin.engine.journal import CONTROLS, INFO, LEARNED, TIP, Journal, read_controls, step_row
+from dost_plugin.engine.journal import CONTROLS, INFO, LEARNED, TIP, Journal, Sizes, read_controls, step_row
 from dost_plugin.engine.record import Record, advance, edits_after
 from dost_plugin.errors import StoreError
 from dost_plugin.formats.base import Format
@@ -68,6 +68,7 @@ class Session:
         self._project = project
         self._epoch: str | None = None
         self._format: Format | None = None
+        self._sizes = Sizes({})
 
     @property
     def latest(self) -> Thread | None:
@@ -82,6 +83,7 @@ class Session:
             self._epoch = epoch
             self.threads.clear()
             self.outcomes.clear()
+            self._sizes = self.journal.sizes()
         return rows.get(TIP)
 
     def follow(self, body: Body) -> tuple[Thread, int]:
@@ -90,7 +92,7 @@ class Session:
             self._format, self.threads = body.format, {}
         old = self.threads.get(root_key(body))
         heads = old.heads if old else HeadParser()
-        history, same = parse_steps(body, old.history if old else ())
+        history, same = parse_steps(body, old.history if old else (), self._sizes.measure)
         thread = Thread(heads.parse(body), history, heads=heads)
         if old is None:
             return thread, 0
@@ -153,7 +155,8 @@ class Session:
                 parent = history[step.index - 1] if step.index else None
                 original = step_row(step, parent, version=len(known["contents"]))
                 thread.rows["steps", f"{step.number} {step.content}"] = original
-                thread.rows["numbers", step.key] = {**known, "contents": [*known["contents"], step.content]}
+                contents = [*known["contents"], step.content]
+                thread.rows["numbers", step.key] = {**known, "contents": contents, "sizes": Sizes.of(step)}
 
     def save(self, thread: Thread, record: Record) -> bool:
         """Stores the originals with the edits that hide them, so that neither is there without the other.

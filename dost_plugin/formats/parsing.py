@@ -1,6 +1,6 @@
 """From a request body to a head and steps, reusing what the last request already showed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -72,7 +72,9 @@ class HeadParser:
         )
 
 
-def parse_steps(body: Body, known: Sequence[Step]) -> tuple[list[Step], int]:
+def parse_steps(
+    body: Body, known: Sequence[Step], measure: Callable[[str], int] = count
+) -> tuple[list[Step], int]:
     """The history, and how many of its first steps are those of `known`, unchanged."""
     messages, start, same = body.messages, 0, 0
     for step in known:
@@ -92,13 +94,13 @@ def parse_steps(body: Body, known: Sequence[Step]) -> tuple[list[Step], int]:
             steps.append(old)
             same += same == index
         else:
-            steps.append(_parse_step(body.format, clone(group), parent))
+            steps.append(_parse_step(body.format, clone(group), parent, measure))
     return steps, same
 
 
 def root_key(body: Body) -> str:
     """Tells a session's conversations apart."""
-    return _parse_step(body.format, next(_split(body.format, body.messages)), None).key
+    return _parse_step(body.format, next(_split(body.format, body.messages)), None, count).key
 
 
 def _split(format: Format, messages: Sequence[Json]) -> Iterator[list[Json]]:
@@ -117,7 +119,9 @@ def _split(format: Format, messages: Sequence[Json]) -> Iterator[list[Json]]:
     yield group
 
 
-def _parse_step(format: Format, messages: list[Json], parent: Step | None) -> Step:
+def _parse_step(
+    format: Format, messages: list[Json], parent: Step | None, measure: Callable[[str], int]
+) -> Step:
     index = parent.index + 1 if parent else 0
     found = (piece for number, message in enumerate(messages) for piece in format.pieces(message, number))
     # What hosts add and remove goes last, so that it never renumbers the rest.
@@ -127,7 +131,7 @@ def _parse_step(format: Format, messages: list[Json], parent: Step | None) -> St
             (index, number),
             p.kind,
             p.text,
-            count(p.text) if p.tokens is None else p.tokens,
+            measure(p.text) if p.tokens is None else p.tokens,
             p.call_id,
             p.tool,
             p.is_error,

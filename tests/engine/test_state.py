@@ -2,6 +2,7 @@
 
 import pytest
 
+from dost_plugin.tokens import count
 from tests.support.agent import APIS, Agent, extends, source
 
 SUMMARY = "The files were read."
@@ -127,3 +128,15 @@ def test_a_protected_file_stays_whichever_slashes_name_it():
     agent.step(("read", {"path": "C:\\proj\\docs\\plan.md"}, source("plan")))
     assert source("plan") in agent.reads(13).pause().send().text
     assert source("file0") not in agent.request.text
+
+
+def test_a_restart_has_the_same_sizes_without_tokenising_the_results_again(monkeypatch):
+    agent = Agent().user("Fix the build.").reads(4)
+    agent.send()
+    before, counted = agent.record.figures.raw_tokens, []
+    monkeypatch.setattr("dost_plugin.engine.journal.count", lambda text: counted.append(text) or count(text))
+    agent.restart()
+    agent.send()
+    assert agent.record.figures.raw_tokens == before
+    agent.read("later").send()
+    assert [text for text in counted if len(text) > 300] == [source("later")]

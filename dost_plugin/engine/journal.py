@@ -94,7 +94,7 @@ class Journal:
 
     def sizes(self) -> "Sizes":
         rows = self.store.table(self.session, "numbers").values()
-        return Sizes({name: size for row in rows for name, size in row["sizes"].items()})
+        return Sizes({name: size for row in rows for name, size in row.get("sizes", {}).items()})
 
     def summaries(self) -> dict[str, Summary]:
         """Every call to the summary model, by step key. One that failed has no text."""

@@ -14,7 +14,7 @@ from tests.support.agent import source
 from tests.support.provider import check
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION + 1), "1-without-sizes"])
 def test_a_store_of_each_format_opens_and_its_session_goes_on(version):
     folder, store = (
         Path(__file__).parent / f"fixtures/format-{version}",

@@ -65,7 +65,7 @@ def test_a_name_cannot_drive_the_terminal(tmp_path):
         ("", "not valid JSON"),
         ('[{"name": "a"', "not valid JSON"),
         (b"\xff\x00\xfe", "not valid JSON"),
-        (gzip.compress(b"[]")[:12], "cannot be unpacked"),
+        (gzip.compress(b"[]", mtime=0)[:12], "cannot be unpacked"),
         ("[1]", "holds no tools"),
     ],
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tiktoken
 
-_SHORT = 200
+_SHORT = 200  # characters
 _SLICE = 4_000  # byte-pair merging is slow on long runs with no spaces
 _EXACT = 400_000  # longer texts are sampled
 _loading = threading.Lock()
@@ -43,16 +43,13 @@ def count(text: str) -> int:
     return _count_recent(sample) * len(text) // len(sample)
 
 
-@lru_cache(maxsize=4096)
-def _count_short(text: str) -> int:
-    """Cached apart, since one digest's names would push the system prompt out of the other cache."""
-    return len(_encoding().encode_ordinary(text))
-
-
-@lru_cache(maxsize=128)
-def _count_recent(text: str) -> int:
+def _count(text: str) -> int:
     encode = _encoding().encode_ordinary
     return sum(len(encode(text[start : start + _SLICE])) for start in range(0, len(text), _SLICE))
+
+
+# Two caches, since one digest's names would push the system prompt out of a shared one.
+_count_short, _count_recent = lru_cache(maxsize=4096)(_count), lru_cache(maxsize=128)(_count)
 
 
 def estimate(text: str) -> int:

@@ -73,11 +73,7 @@ class Source:
     def see(self, lines: dict[int, str], step: int) -> None:
         """These are the file's lines now. Copies of them under other numbers are out of date."""
         if len(lines) > 3 and min(self.lines, default=0) < 0:
-            keys = telling(list(lines.values()))
-            for start, run in self._runs():
-                unplaced = telling([line.text for line in run]) if start < 0 else None
-                if unplaced and len(unplaced & keys) > len(unplaced) / 2:
-                    self._drop(range(start, start + len(run)))
+            self._drop_unplaced_copies(telling(list(lines.values())))
         self.lines.update((number, Line(text, step)) for number, text in lines.items())
         self._excerpts = None
 
@@ -119,6 +115,12 @@ class Source:
         }
         self.lines.update((number, Line(text, step)) for number, text in enumerate(lines, first))
         self._excerpts = None
+
+    def _drop_unplaced_copies(self, keys: frozenset[str]) -> None:
+        for start, run in self._runs():
+            unplaced = telling([line.text for line in run]) if start < 0 else None
+            if unplaced and len(unplaced & keys) > len(unplaced) / 2:
+                self._drop(range(start, start + len(run)))
 
     def _drop(self, numbers: range | list[int]) -> None:
         for number in numbers:

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import threading
 from contextlib import AsyncExitStack, closing, contextmanager
 from types import SimpleNamespace
@@ -42,6 +44,22 @@ def serving(upstream, settings=None):
             asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
+
+
+def serve_command(upstream, port="0"):
+    return [sys.executable, "-m", "dost_plugin", "serve", "--port", port, "--upstream", upstream]
+
+
+@contextmanager
+def dost_serve(upstream, env, cwd):
+    """The URL of a real `dost serve`."""
+    with subprocess.Popen(
+        serve_command(upstream), env=env, cwd=cwd, stdout=subprocess.PIPE, text=True
+    ) as proxy:
+        try:
+            yield proxy.stdout.readline().split()[4]
+        finally:
+            proxy.terminate()
 
 
 def source(number, lines=60):

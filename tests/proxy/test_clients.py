@@ -12,7 +12,7 @@ import pytest
 from aiohttp import web
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from tests.proxy.serving import history, serving, source
+from tests.proxy.serving import dost_serve, history, serve_command, serving, source
 from tests.support.hosts import host_env
 from tests.support.provider import Provider, Rejected, Rules
 
@@ -150,18 +150,10 @@ def test_dost_serve_and_dost_mcp_share_a_session(scratch_home, tmp_path):
                 await client.call_tool("recall", {"query": "rate_2_7"}, meta=meta) for meta in metas
             ]
 
-    with Provider() as provider:
-        command = [sys.executable, *dost, "serve", "--port", "0", "--upstream", provider.url + "/v1"]
-        with subprocess.Popen(command, env=env, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as serve:
-            try:
-                url = serve.stdout.readline().split()[4]
-                ask(url, "chat", history("chat", 4), session="mine")
-                command[command.index("0")] = url.rpartition(":")[2]
-                second = subprocess.run(
-                    command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=60
-                )
-            finally:
-                serve.terminate()
+    with Provider() as provider, dost_serve(provider.url + "/v1", env, tmp_path) as url:
+        ask(url, "chat", history("chat", 4), session="mine")
+        command = serve_command(provider.url + "/v1", port=url.rpartition(":")[2])
+        second = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert "Cannot listen on port" in second.stderr
     tools, (mine, other, unnamed) = asyncio.run(use_tools())
     assert {tool.name for tool in tools} == {"compress", "recall", "search_tools"}

@@ -2,13 +2,11 @@
 
 import re
 import shlex
-import subprocess
-import sys
-from contextlib import contextmanager
 
 import pytest
 
 from tests.proxy.agents import CLAUDE_CODE, CODEX, QUIET_CLAUDE, handle, offline_env, scripted
+from tests.proxy.serving import dost_serve
 from tests.support.docs import blocks
 from tests.support.hosts import OFFICE_SERVER, npm_host, run_host
 from tests.support.provider import Call
@@ -17,22 +15,15 @@ pytestmark = pytest.mark.host
 QUESTION = "Which invoice is overdue?"
 
 
-def documented(language, holding):
-    [text] = [text for _, text in blocks("hosts.md", language) if holding in text]
-    return text
-
-
-@contextmanager
-def serving(upstream, env, folder):
-    """Gives a function that puts the proxy's real address into a text."""
+@pytest.fixture(autouse=True)
+def smallest_requests(folder):
     (folder / ".dost.yaml").write_text("preset: dost\n")
-    command = [sys.executable, "-m", "dost_plugin", "serve", "--port", "0", "--upstream", upstream]
-    with subprocess.Popen(command, env=env, cwd=folder, stdout=subprocess.PIPE, text=True) as proxy:
-        try:
-            url = proxy.stdout.readline().split()[4]
-            yield lambda text: text.replace("http://127.0.0.1:8787", url)
-        finally:
-            proxy.terminate()
+
+
+def documented(language, holding, url=""):
+    """A block of the docs, with the proxy's real address."""
+    [text] = [text for _, text in blocks("hosts.md", language) if holding in text]
+    return text.replace("http://127.0.0.1:8787", url)
 
 
 def offers_greenhouse(request):
@@ -54,9 +45,9 @@ def test_claude_code_without_its_own_tool_search_finds_a_hidden_tool(provider, f
     env = offline_env(scratch_home, npm_host(CLAUDE_CODE), provider, **own)
     run_host(shlex.split(re.search("claude mcp .*", documented("sh", "claude mcp"))[0]), env, folder)
     run_host(["claude", "mcp", "add", "office", "--", *OFFICE_SERVER], env, folder)
-    with serving(provider.url, env, folder) as addressed:
+    with dost_serve(provider.url, env, folder) as url:
         (scratch_home / ".claude").mkdir(exist_ok=True)
-        settings = addressed(documented("json", "ANTHROPIC_BASE_URL"))
+        settings = documented("json", "ANTHROPIC_BASE_URL", url)
         (scratch_home / ".claude" / "settings.json").write_text(settings)
         done = run_host(["claude", "-p", QUESTION, "--allowedTools", "mcp__office"], env, folder)
     assert done.stdout.strip() == "Done."
@@ -76,9 +67,9 @@ def test_codex_recalls_and_holds_other_servers_tools_back_itself(provider, folde
 
     provider.script = scripted(model())
     env = offline_env(scratch_home, npm_host(CODEX), provider, CODEX_API_KEY="made-up")
-    with serving(f"{provider.url}/v1", env, folder) as addressed:
+    with dost_serve(f"{provider.url}/v1", env, folder) as url:
         (scratch_home / ".codex").mkdir()
-        (scratch_home / ".codex" / "config.toml").write_text(addressed(documented("toml", "openai_base_url")))
+        (scratch_home / ".codex" / "config.toml").write_text(documented("toml", "openai_base_url", url))
         run_host(["codex", "mcp", "add", "office", "--", *OFFICE_SERVER], env, folder)
         done = run_host(["codex", "exec", "-s", "danger-full-access", QUESTION], env, folder)
     assert done.stdout.strip() == "Done."

@@ -5,8 +5,8 @@ from statistics import fmean, median
 
 from benchmarks import sessions
 from dost_plugin.hosts.transcripts.files import read
-from dost_plugin.insight.interval import saving_interval
-from dost_plugin.insight.replay.batch import Batch
+from dost_plugin.reports.interval import saving_interval
+from dost_plugin.reports.replay.batch import Batch
 
 CASES = ((100, 0.1), (200, 0.1), (500, 0.1), (2_000, 0.1), (40, 0.5), (200, 0.5))
 

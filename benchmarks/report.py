@@ -9,9 +9,9 @@ from statistics import median
 
 from playwright.sync_api import Browser, sync_playwright
 
-from dost_plugin.insight.replay.batch import Batch
-from dost_plugin.insight.replay.transcript import RecordedRequest, Transcript
-from dost_plugin.insight.report.page import Report
+from dost_plugin.reports.replay.batch import Batch
+from dost_plugin.reports.replay.transcript import RecordedRequest, Transcript
+from dost_plugin.reports.report.page import Report
 
 _CASES = ((1, 100, "balanced"), (200, 100, "balanced"), (1, 1_000, "balanced"), (1, 1_000, "dcp"))
 _SLOWEST_PICK = """() => {

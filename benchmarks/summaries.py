@@ -21,7 +21,7 @@ from benchmarks import sessions
 from dost_plugin import Dost
 from dost_plugin.core.services import Completion
 from dost_plugin.providers.summariser import summarise
-from dost_plugin.state.summaries import Summaries
+from dost_plugin.store.summaries import Summaries
 
 SESSIONS = 10
 MESSAGES = 6

@@ -131,7 +131,7 @@ def without_repeats():
     encode = cache(OnnxEncoder.encode_parts)
     with (
         patch.object(OnnxEncoder, "encode_parts", lambda self, parts: encode(self, tuple(parts))),
-        patch("dost_plugin.state.session.HeadParser", cache(HeadParser)),
+        patch("dost_plugin.store.session.HeadParser", cache(HeadParser)),
     ):
         yield
 

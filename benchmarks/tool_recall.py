@@ -30,7 +30,7 @@ def ranker(encoder, home):
 
 
 # Each query is a new conversation. Sharing a parser spares counting the same schemas thousands of times.
-@patch("dost_plugin.state.session.HeadParser", cache(HeadParser))
+@patch("dost_plugin.store.session.HeadParser", cache(HeadParser))
 def recalls(dost, tools, queries):
     """One share for each query. It checks the limit of five tools on the way."""
     settings = ToolSelectionSettings()

@@ -15,8 +15,8 @@ from dost_plugin.engine.sending import Sending
 from dost_plugin.providers.formats import FORMATS
 from dost_plugin.settings import paths
 from dost_plugin.settings.schema import Settings
-from dost_plugin.state.journal import Journal
-from dost_plugin.state.record import Record
+from dost_plugin.store.journal import Journal
+from dost_plugin.store.record import Record
 
 
 class Dost:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from dost_plugin.hosts.daemon import client
+from dost_plugin.transport.daemon import client
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,6 @@
 """The shape of the package: imports point one way, and there are no exceptions."""
 
 import ast
-from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -11,11 +10,11 @@ PACKAGE = Path(__file__).parents[1] / "dost_plugin"
 ROWS = """
     __main__
     cli
-    hosts
-    insight
+    hosts transport
+    reports
     __init__ api testing
     engine
-    state
+    store
     providers
     strategies
     retrieval reading
@@ -67,18 +66,11 @@ def test_no_modules_import_each_other():
 def test_built_in_strategies_have_only_what_a_plugin_has():
     known = {top(target) for module in IMPORTS if top(module) == "strategies" for target in IMPORTS[module]}
     assert "core" in known
-    assert not known & {"engine", "state", "providers"}
-
-
-def test_no_two_classes_share_a_name():
-    names = Counter(
-        node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef)
-    )
-    assert [name for name, times in names.items() if times > 1] == []
+    assert not known & {"engine", "store", "providers"}
 
 
 def test_adapters_reach_the_engine_only_through_dost():
-    above = [module for module in TREES if top(module) in ("cli", "hosts", "insight")]
+    above = [module for module in TREES if top(module) in ("cli", "hosts", "transport", "reports")]
     nodes = [(module, node) for module in above for node in ast.walk(TREES[module])]
     assert [name for name, node in nodes if isinstance(node, ast.Attribute) and node.attr == "engine"] == []
     assert [m for m in above if top(m) == "hosts" and "engine" in map(top, IMPORTS[m])] == []

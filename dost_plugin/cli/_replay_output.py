@@ -8,12 +8,12 @@ from dataclasses import asdict
 from typing import Any
 
 from dost_plugin.cli._terminal import say, table
-from dost_plugin.insight.figures import Turn
-from dost_plugin.insight.replay.batch import Batch, Result, skipped_note
-from dost_plugin.insight.replay.run import ESTIMATES
-from dost_plugin.insight.summary import comparison, warnings
-from dost_plugin.insight.totals import Score
-from dost_plugin.insight.wording import change, counted, line, tokens
+from dost_plugin.reports.figures import Turn
+from dost_plugin.reports.replay.batch import Batch, Result, skipped_note
+from dost_plugin.reports.replay.run import ESTIMATES
+from dost_plugin.reports.summary import comparison, warnings
+from dost_plugin.reports.totals import Score
+from dost_plugin.reports.wording import change, counted, line, tokens
 
 _FIGURES_WIDTH = 64  # of the columns around the one that gives way to the terminal
 

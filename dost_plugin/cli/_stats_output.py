@@ -7,11 +7,11 @@ from datetime import datetime
 from typing import Any
 
 from dost_plugin.cli._terminal import ago, say, table
-from dost_plugin.insight import sheet
-from dost_plugin.insight.holdout import Trial
-from dost_plugin.insight.savings import Quota, Savings
-from dost_plugin.insight.totals import Totals
-from dost_plugin.insight.wording import counted, dollars, tokens
+from dost_plugin.reports import sheet
+from dost_plugin.reports.holdout import Trial
+from dost_plugin.reports.savings import Quota, Savings
+from dost_plugin.reports.totals import Totals
+from dost_plugin.reports.wording import counted, dollars, tokens
 
 _COLUMNS = ("Requests", "Spent", "Tokens without", "With DOST", "Bill saved", "Money saved")
 _HARM = ("Recalls", "Re-reads", "Refused")

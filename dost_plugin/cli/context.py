@@ -15,7 +15,7 @@ _MOST_CHANGES = 10
 @json_option
 def context(session: str | None, as_json: bool) -> None:
     """Show what fills the window now, what is waiting, and why."""
-    from dost_plugin.insight.live.context import changes, contents, latest_view, outlook
+    from dost_plugin.reports.live.context import changes, contents, latest_view, outlook
 
     live = chosen(session)
     record, figures, controls = live.latest, live.latest.figures, live.journal.controls()

@@ -12,7 +12,7 @@ def daemon(action: str) -> None:
 
     A host starts it when it needs it. At a stop, replies that are on their way still arrive.
     """
-    from dost_plugin.hosts.daemon import client, state
+    from dost_plugin.transport.daemon import client, state
 
     if action == "stop" and client.stop():
         say("DOST's background process has stopped. A host's next prompt starts it again.")

@@ -20,7 +20,7 @@ def doctor(download: bool, session: str | None, as_json: bool) -> None:
     Exits with 1 if there is a problem; a warning does not count.
     """
     from dost_plugin.hosts.checks import check_hosts
-    from dost_plugin.insight.live.checks import examine
+    from dost_plugin.reports.live.checks import examine
 
     findings = list(examine(session, check_hosts(Path.cwd()), download=download))
     healthy = all(finding.status != "problem" for finding in findings)

@@ -15,9 +15,9 @@ def forget(project: bool, everything: bool, yes: bool, session: str | None) -> N
     """Delete what DOST has stored of a session. The host's own transcript stays."""
     import shutil
 
-    from dost_plugin.insight.live.projects import project_of
-    from dost_plugin.insight.live.sessions import damaged_stores
-    from dost_plugin.state.project import PREFIX
+    from dost_plugin.reports.live.projects import project_of
+    from dost_plugin.reports.live.sessions import damaged_stores
+    from dost_plugin.store.project import PREFIX
 
     sessions = stored_sessions()
     stored, damaged = sessions.store.sessions(), damaged_stores() if everything else []

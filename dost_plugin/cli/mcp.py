@@ -15,8 +15,8 @@ def mcp(session: str | None) -> None:
     import asyncio
 
     from dost_plugin import Dost
-    from dost_plugin.hosts.mcp_server import serve
-    from dost_plugin.hosts.toolbench import Toolbench
+    from dost_plugin.transport.mcp_server import serve
+    from dost_plugin.transport.toolbench import Toolbench
 
     bench = Toolbench(Dost())
     bench.dost.warm_up(wait=False)

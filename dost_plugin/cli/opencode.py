@@ -6,7 +6,7 @@ import click
 @click.command("opencode-child", hidden=True)
 def child() -> None:
     """Serve the OpenCode plugin on standard input and output."""
-    from dost_plugin.hosts.child import Child, serve
+    from dost_plugin.transport.child import Child, serve
 
     serve(Child)
 

@@ -14,7 +14,7 @@ from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import having
 
 if TYPE_CHECKING:
-    from dost_plugin.insight.replay.batch import Batch
+    from dost_plugin.reports.replay.batch import Batch
 
 
 @click.command()
@@ -57,9 +57,9 @@ def replay(
     """
     from dost_plugin.cli import _replay_output as output
     from dost_plugin.hosts.transcripts.files import files_in, host_paths, read
-    from dost_plugin.insight.replay.batch import Batch
-    from dost_plugin.insight.replay.settings import replay_settings
-    from dost_plugin.insight.report.page import Report
+    from dost_plugin.reports.replay.batch import Batch
+    from dost_plugin.reports.replay.settings import replay_settings
+    from dost_plugin.reports.report.page import Report
 
     if not paths and not hosts:
         raise click.UsageError("Name a transcript or a folder, or use --from.")

@@ -26,7 +26,7 @@ no_content_option = click.option(
 @session_option
 def report(html: Path, project: bool, no_content: bool, session: str | None) -> None:
     """Write a page that shows what the model got in a session, and why."""
-    from dost_plugin.insight.report.page import Report
+    from dost_plugin.reports.report.page import Report
 
     if project and session:
         raise click.UsageError("Give --project or --session, not both.")

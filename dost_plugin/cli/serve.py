@@ -27,7 +27,7 @@ def serve(upstream: str, port: int) -> None:
     import signal
 
     from dost_plugin import Dost
-    from dost_plugin.hosts.proxy import Proxy, Route, Upstream
+    from dost_plugin.transport.proxy import Proxy, Route, Upstream
 
     notify = partial(say, err=True)
 

@@ -10,7 +10,7 @@ import click
 
 from dost_plugin.cli._session import INSIDE
 from dost_plugin.core.errors import DostError, printable
-from dost_plugin.hosts.commands import IN_HOST
+from dost_plugin.transport.commands import IN_HOST
 
 _TAKE_PROSE = ("pin", "compress")
 

@@ -47,9 +47,9 @@ def stats(
     narrows that.
     """
     from dost_plugin.cli import _stats_output as output
-    from dost_plugin.insight import holdout, sheet
-    from dost_plugin.insight.period import period
-    from dost_plugin.insight.savings import Savings
+    from dost_plugin.reports import holdout, sheet
+    from dost_plugin.reports.period import period
+    from dost_plugin.reports.savings import Savings
 
     if as_csv and as_json:
         raise click.UsageError("Give --csv or --json, not both.")

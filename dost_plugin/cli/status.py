@@ -20,7 +20,7 @@ from dost_plugin.core.errors import DostError
 @json_option
 def status(told: bool, session: str | None, as_json: bool) -> None:
     """Print one line on the session, for a status line of your own. It never asks."""
-    from dost_plugin.insight.live.status import status_line
+    from dost_plugin.reports.live.status import status_line
     from dost_plugin.settings.source import disabled_by_environment
 
     sessions = stored_sessions(_told_session() if told else None, asking=False)

@@ -10,7 +10,7 @@ from dost_plugin.cli._terminal import say
 from dost_plugin.core.errors import DostError
 
 if TYPE_CHECKING:
-    from dost_plugin.insight.live.sessions import StoredSession
+    from dost_plugin.reports.live.sessions import StoredSession
 
 MAX_TEXT = 2_000
 _NEAR_WINDOW = 0.8  # the reply needs room too, and a provider may count more tokens than DOST does
@@ -50,7 +50,7 @@ def on(session: str | None) -> None:
 @session_option
 def sweep(session: str | None) -> None:
     """Apply all waiting edits on the next request."""
-    from dost_plugin.insight.live.context import outlook
+    from dost_plugin.reports.live.context import outlook
 
     live = _running(chosen(session))
     _set(live, sweep=max(live.journal.controls().sweep, live.latest.sweep) + 1)

@@ -7,8 +7,8 @@ from dost_plugin.core.edits import HEAD, Edit
 from dost_plugin.engine.hooks import Hooks
 from dost_plugin.engine.planner import Planner
 from dost_plugin.engine.sending import Circumstances, Sending
-from dost_plugin.state.record import Figures, Record
-from dost_plugin.state.thread import Thread
+from dost_plugin.store.record import Figures, Record
+from dost_plugin.store.thread import Thread
 
 
 def make_record(

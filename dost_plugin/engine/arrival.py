@@ -6,10 +6,10 @@ from dost_plugin.core.conversation import Step
 from dost_plugin.core.strategy import Stage
 from dost_plugin.engine.hooks import Hooks
 from dost_plugin.engine.planner import Planner
-from dost_plugin.state.arrivals import Arrivals
-from dost_plugin.state.journal import Journal
-from dost_plugin.state.store import Address
-from dost_plugin.state.thread import Thread
+from dost_plugin.store.arrivals import Arrivals
+from dost_plugin.store.base import Address
+from dost_plugin.store.journal import Journal
+from dost_plugin.store.thread import Thread
 
 
 def announce_results(hooks: Hooks, planner: Planner, thread: Thread, arrivals: Arrivals) -> None:

@@ -12,7 +12,7 @@ from dost_plugin.engine.hooks import Hooks
 from dost_plugin.engine.sending import Circumstances, Sending
 from dost_plugin.engine.serving import Serving
 from dost_plugin.providers.usage import is_one_pass, read_usage
-from dost_plugin.state.thread import Thread
+from dost_plugin.store.thread import Thread
 
 
 def end_turn(serving: Serving) -> None:

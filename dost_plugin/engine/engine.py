@@ -25,12 +25,12 @@ from dost_plugin.providers.formats.rendering import without_thinking
 from dost_plugin.retrieval.encoders import Encoders
 from dost_plugin.settings.schema import Settings
 from dost_plugin.settings.source import SettingsSource
-from dost_plugin.state.expiry import Expiry
-from dost_plugin.state.journal import Journal
-from dost_plugin.state.opening import open_store
-from dost_plugin.state.record import Record
-from dost_plugin.state.session import Session
-from dost_plugin.state.store import Store
+from dost_plugin.store.base import Store
+from dost_plugin.store.expiry import Expiry
+from dost_plugin.store.journal import Journal
+from dost_plugin.store.opening import open_store
+from dost_plugin.store.record import Record
+from dost_plugin.store.session import Session
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ from dost_plugin.engine.admission import admit, check_fields
 from dost_plugin.engine.planner import Planner
 from dost_plugin.engine.plugins import Plugin, Plugins, failure
 from dost_plugin.engine.protection import Protection
-from dost_plugin.state.arrivals import Arrivals
+from dost_plugin.store.arrivals import Arrivals
 
 
 @dataclass

@@ -12,7 +12,7 @@ from dost_plugin.core.prices import Prices
 from dost_plugin.providers.models import Profile
 from dost_plugin.providers.usage import Usage
 from dost_plugin.settings.schema import ModelSettings
-from dost_plugin.state.record import Record
+from dost_plugin.store.record import Record
 
 AFTER_REFUSAL = 0.75
 """The share of a refused view that the next try may have."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dost_plugin.core.conversation import Json
 from dost_plugin.providers.formats.parsing import Body, parse_steps
 from dost_plugin.providers.formats.rendering import without_thinking
-from dost_plugin.state.journal import Journal
+from dost_plugin.store.journal import Journal
 
 
 def let_go(body: Body, journal: Callable[[], Journal]) -> Json:

@@ -30,7 +30,7 @@ from dost_plugin.core.view import View
 from dost_plugin.engine.admission import admit, check_fields, restore
 from dost_plugin.engine.purse import Purse
 from dost_plugin.engine.sending import OFFLINE, Circumstances
-from dost_plugin.state.thread import Thread
+from dost_plugin.store.thread import Thread
 
 _WELCOME = 0.6  # of the rent at which the planner would rewrite by itself
 _NEAR = 0.95

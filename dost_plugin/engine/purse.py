@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property
 
 from dost_plugin.core.prices import Prices
-from dost_plugin.state.thread import Thread
+from dost_plugin.store.thread import Thread
 
 
 class Purse:

@@ -19,10 +19,10 @@ from dost_plugin.providers.formats.parsing import Body
 from dost_plugin.providers.models import profile
 from dost_plugin.retrieval.encoders import Encoders
 from dost_plugin.settings.schema import Settings
-from dost_plugin.state.journal import LEARNED
-from dost_plugin.state.rows import load
-from dost_plugin.state.session import Session
-from dost_plugin.state.thread import Thread
+from dost_plugin.store.journal import LEARNED
+from dost_plugin.store.rows import load
+from dost_plugin.store.session import Session
+from dost_plugin.store.thread import Thread
 
 
 @dataclass

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dost_plugin import hosts
 from dost_plugin.core.errors import DostError
-from dost_plugin.insight.live.finding import Finding
+from dost_plugin.reports.live.finding import Finding
 
 
 def check_hosts(project: Path) -> Iterator[Finding]:

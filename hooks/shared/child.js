@@ -1,4 +1,4 @@
-// The Python side, spoken to in JSON lines. `dost_plugin/hosts/child.py` is the other end.
+// The Python side, spoken to in JSON lines. `dost_plugin/transport/child.py` is the other end.
 
 import { spawn } from "node:child_process"
 import { createInterface } from "node:readline"

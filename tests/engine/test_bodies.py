@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dost_plugin import Dost
 from dost_plugin.core.conversation import MOST_NESTING
-from dost_plugin.hosts.sessions import recognise
+from dost_plugin.transport.sessions import recognise
 from tests.support.agent import APIS, Agent, size, source, tool
 from tests.support.provider import Rules, check
 from tests.support.shared import SHARED, needs_shared

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from dost_plugin.state.sqlite import SqliteStore
+from dost_plugin.store.sqlite import SqliteStore
 from tests.support.agent import APIS, READS, WRITES, Agent, dumped, extends, failing_store, size, source
 from tests.support.provider.signatures import thoughts
 

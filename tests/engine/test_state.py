@@ -136,7 +136,7 @@ def test_a_restart_has_the_same_sizes_without_tokenising_the_results_again(monke
     agent = Agent().user("Fix the build.").reads(4)
     agent.send()
     before, counted = agent.record.figures.raw_tokens, []
-    monkeypatch.setattr("dost_plugin.state.archive.count", lambda text: counted.append(text) or count(text))
+    monkeypatch.setattr("dost_plugin.store.archive.count", lambda text: counted.append(text) or count(text))
     agent.restart()
     agent.send()
     assert agent.record.figures.raw_tokens == before

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from dost_plugin import Strategy, hookimpl
 from dost_plugin.cli import main
 from dost_plugin.core.services import Completion
-from dost_plugin.state.encoding import decode_row
+from dost_plugin.store.encoding import decode_row
 from tests.support.agent import APIS, Agent, dumped, extends, failing_store
 
 SECRET = 'hun"ter2-db'
@@ -63,7 +63,7 @@ def test_the_summary_model_does_not_get_it(monkeypatch):
         texts.append(str(prompt))
         return Completion("", False, 0, 0, None)
 
-    monkeypatch.setattr("dost_plugin.state.summaries.Summaries.complete", staticmethod(complete))
+    monkeypatch.setattr("dost_plugin.store.summaries.Summaries.complete", staticmethod(complete))
     agent = leaky(judgment={"rolling_summary": {"model": "openai/unused", "threshold": 10}})
     agent.faults_expected = True
     for _ in range(4):

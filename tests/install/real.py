@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from dost_plugin.hosts.daemon import client
+from dost_plugin.transport.daemon import client
 from tests.proxy.agents import CLAUDE_CODE, CODEX, QUIET_CLAUDE, offline_env
 from tests.support.hosts import npm_host, run_host
 from tests.support.provider import Call

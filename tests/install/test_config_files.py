@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from dost_plugin.hosts.daemon import state
+from dost_plugin.transport.daemon import state
 from tests.support.live import dost
 
 TEAM = "https://team.example/v1?a=1&b=2"
@@ -48,7 +48,7 @@ def no_programs(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("dost_plugin.hosts.claude.policy.is_too_old", lambda: False)
     monkeypatch.setattr(
-        "dost_plugin.hosts.daemon.client.ensure", lambda: state.write("address", {"key": "k", "port": 1})
+        "dost_plugin.transport.daemon.client.ensure", lambda: state.write("address", {"key": "k", "port": 1})
     )
 
 

@@ -15,8 +15,8 @@ import psutil
 import pytest
 
 from dost_plugin.hosts.claude import route as claude_route
-from dost_plugin.hosts.daemon import client, state
-from dost_plugin.hosts.daemon.projects import OpenProject
+from dost_plugin.transport.daemon import client, state
+from dost_plugin.transport.daemon.projects import OpenProject
 from tests.install.real import crash
 from tests.proxy.serving import history
 from tests.support.live import dost
@@ -163,7 +163,7 @@ def test_hosts_that_start_at_once_share_one_process(url):
 def test_what_runs_on_each_prompt_imports_nothing_heavy(module):
     code = f"import sys, dost_plugin.hosts.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "dost_plugin.hosts.daemon.client" in loaded
+    assert "dost_plugin.transport.daemon.client" in loaded
     assert not {"asyncio", "click", "pydantic", "aiohttp", "yaml", "http.client"} & set(loaded)
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dost_plugin.hosts.checks import check_hosts
-from dost_plugin.hosts.daemon import state
+from dost_plugin.transport.daemon import state
 from tests.support.live import dost
 
 
@@ -15,7 +15,7 @@ def project(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("dost_plugin.hosts.claude.policy.is_too_old", lambda: False)
     monkeypatch.setattr(
-        "dost_plugin.hosts.daemon.client.ensure", lambda: state.write("address", {"key": "k", "port": 0})
+        "dost_plugin.transport.daemon.client.ensure", lambda: state.write("address", {"key": "k", "port": 0})
     )
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     return tmp_path

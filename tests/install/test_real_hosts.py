@@ -12,7 +12,7 @@ import pytest
 
 from dost_plugin import Dost
 from dost_plugin.core.tokens import count
-from dost_plugin.hosts.daemon import client, state
+from dost_plugin.transport.daemon import client, state
 from tests.install.real import Claude, ClaudeWithoutMods, Codex, crash
 from tests.proxy.agents import DOST_RUN, chatgpt_login, line, long_review, project, scripted
 from tests.proxy.serving import source

@@ -9,7 +9,7 @@ import pytest
 from dost_plugin import Dost, Strategy, hookimpl
 from dost_plugin.core.errors import StoreError
 from dost_plugin.settings.paths import HOOKS
-from dost_plugin.state.sqlite import SqliteStore
+from dost_plugin.store.sqlite import SqliteStore
 from tests.proxy.serving import history
 from tests.support.agent import failing_store
 from tests.support.provider import Call, Provider, Rejected, Reply, Rules, in_order

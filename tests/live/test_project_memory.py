@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from dost_plugin.state.journal import scoped
-from dost_plugin.state.project import Project
+from dost_plugin.store.journal import scoped
+from dost_plugin.store.project import Project
 from tests.support.live import Host, dost
 
 

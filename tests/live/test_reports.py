@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dost_plugin.core.services import Summary
-from dost_plugin.insight.savings import Savings
+from dost_plugin.reports.savings import Savings
 from tests.support.live import Host, dost, source
 
 

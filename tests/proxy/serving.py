@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from aiohttp import web
 
 from dost_plugin import Dost
-from dost_plugin.hosts.proxy import Proxy, Route, Upstream
+from dost_plugin.transport.proxy import Proxy, Route, Upstream
 
 READ = {"name": "read", "description": "Reads a file.", "parameters": {"type": "object"}}
 

@@ -12,9 +12,9 @@ from yarl import URL
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, route
-from dost_plugin.hosts.proxy.clouds import Bedrock
-from dost_plugin.hosts.proxy.framing import Frames
-from dost_plugin.hosts.proxy.replies import Reply
+from dost_plugin.transport.proxy.clouds import Bedrock
+from dost_plugin.transport.proxy.framing import Frames
+from dost_plugin.transport.proxy.replies import Reply
 from tests.proxy.agents import CLAUDE_CODE, DOST_RUN, QUIET_CLAUDE, handle, line, offline_env, scripted
 from tests.proxy.serving import history, serving
 from tests.support.clouds import BEARER, FRAMES, NO_METADATA, SECRETS, Cloud, chunk, frame

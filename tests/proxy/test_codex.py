@@ -2,7 +2,7 @@
 
 import pytest
 
-from dost_plugin.hosts.sessions import is_subagent
+from dost_plugin.transport.sessions import is_subagent
 from tests.proxy.agents import (
     CODEX,
     DOST_RUN,

@@ -15,7 +15,7 @@ from aiohttp import web
 from yarl import URL
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.proxy import Upstream, bodies
+from dost_plugin.transport.proxy import Upstream, bodies
 from tests.proxy.serving import history, serving
 
 CHAT = "/v1/chat/completions"

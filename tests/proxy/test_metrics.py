@@ -9,7 +9,7 @@ from aiohttp import web
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from dost_plugin.hosts.quota import read_quota
+from dost_plugin.transport.quota import read_quota
 from tests.proxy.serving import history, serving
 
 MARKER = "zqxmarker"

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from dost_plugin.hosts.proxy import replies
-from dost_plugin.hosts.proxy.framing import Events, Framing
-from dost_plugin.hosts.proxy.replies import Reply
+from dost_plugin.transport.proxy import replies
+from dost_plugin.transport.proxy.framing import Events, Framing
+from dost_plugin.transport.proxy.replies import Reply
 
 TOO_LONG = {"code": "context_length_exceeded", "message": "Your input exceeds the context window."}
 

@@ -11,8 +11,8 @@ from yarl import URL
 from dost_plugin import Dost, Strategy, hookimpl
 from dost_plugin.core.errors import DostError
 from dost_plugin.core.strategy import Tool
-from dost_plugin.hosts.calls import session_of_call
-from dost_plugin.hosts.proxy import Upstream, read_body, refusal
+from dost_plugin.transport.calls import session_of_call
+from dost_plugin.transport.proxy import Upstream, read_body, refusal
 from tests.proxy.serving import history, serving
 
 SESSION = {"x-dost-session": "s"}

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from dost_plugin.hosts.sessions import recognise
+from dost_plugin.transport.sessions import recognise
 from tests.support.shared import SHARED, needs_shared
 
 ASK = {"role": "user", "content": "Fix the parser"}

@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 
 from dost_plugin import Strategy, hookimpl
-from dost_plugin.hosts import passing
-from dost_plugin.hosts.proxy import bodies
+from dost_plugin.transport import passing
+from dost_plugin.transport.proxy import bodies
 from tests.proxy.serving import history, serving
 
 SECRET = "hunter2-db"

@@ -5,7 +5,7 @@ import sys
 import threading
 
 from dost_plugin.core.pacing import give_way
-from dost_plugin.hosts.proxy import workers
+from dost_plugin.transport.proxy import workers
 
 
 def test_a_slow_call_pauses_while_a_quick_one_has_its_turn(monkeypatch):

@@ -124,7 +124,7 @@ def test_out_of_view_counts_what_was_removed_and_then_used(used, missed):
 def test_the_users_settings_count_but_no_model_and_no_other_store_is_reached(monkeypatch):
     started = []
     monkeypatch.setattr(
-        "dost_plugin.state.summaries.Summaries.start", lambda *arguments: started.append(arguments)
+        "dost_plugin.store.summaries.Summaries.start", lambda *arguments: started.append(arguments)
     )
     judgment = {"rolling_summary": {"model": "openai/mock"}}
     saved(user_file(), {"store": "redis://127.0.0.1:1", "judgment": judgment})

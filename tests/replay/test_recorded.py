@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dost_plugin.core.tokens import count
-from dost_plugin.insight.sides import Shape, both_sides
 from dost_plugin.providers.usage import Usage
+from dost_plugin.reports.sides import Shape, both_sides
 from tests.support.live import source
 from tests.support.reports import replayed, sessions_in
 from tests.support.shared import SHARED, needs_shared

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dost_plugin import Dost, Note, Replace, hookimpl
-from dost_plugin.insight.timeline import Timeline
+from dost_plugin.reports.timeline import Timeline
 from tests.support.live import Host, dost
 from tests.support.reports import DEBUGGING, read_twice, replayed, sessions_in, step
 

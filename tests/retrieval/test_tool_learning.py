@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from dost_plugin import Dost
 from dost_plugin.cli import main
 from dost_plugin.retrieval.habits import HALF_LIFE, Habits
-from dost_plugin.state.journal import scoped
-from dost_plugin.state.project import Project
+from dost_plugin.store.journal import scoped
+from dost_plugin.store.project import Project
 from dost_plugin.testing import Chat
 from tests.support.agent import failing_store
 from tests.support.tools import catalogue, tool
@@ -168,7 +168,7 @@ class TestCounting:
     def test_a_call_counts_once_though_its_request_could_not_be_stored(self, talk, monkeypatch):
         talk.call("huoche", {}, "Done.")
         with monkeypatch.context() as patch:
-            patch.setattr("dost_plugin.state.session.Session.save", lambda *arguments: 1 / 0)
+            patch.setattr("dost_plugin.store.session.Session.save", lambda *arguments: 1 / 0)
             talk.dost.before_request(
                 {"model": talk._model, "messages": talk.messages, "tools": TOOLS}, session=talk.session
             )

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dost_plugin.state.opening import open_store
-from dost_plugin.state.store import FORKS
+from dost_plugin.store.base import FORKS
+from dost_plugin.store.opening import open_store
 from tests.support.redis_server import RedisServer
 
 AWKWARD = [
@@ -42,7 +42,7 @@ def store(url, tmp_path):
 def spawn(url, tmp_path):
     """Runs code in another process, where `store` is the same store."""
     opening = f"""from pathlib import Path
-from dost_plugin.state.opening import open_store
+from dost_plugin.store.opening import open_store
 store = open_store({url!r}, Path({str(tmp_path / "home")!r}), exit, 3600)
 """
     return lambda code: subprocess.Popen([sys.executable, "-c", opening + code], stdout=subprocess.PIPE)

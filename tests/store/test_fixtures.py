@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dost_plugin import Dost, Fold
-from dost_plugin.state.store import FORMAT_VERSION
+from dost_plugin.store.base import FORMAT_VERSION
 from tests.support.agent import source
 from tests.support.provider import check
 

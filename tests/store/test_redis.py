@@ -6,9 +6,9 @@ import pytest
 import redis
 
 from dost_plugin.core.errors import StoreError
-from dost_plugin.state.opening import open_store
-from dost_plugin.state.redis import RedisStore
-from dost_plugin.state.store import FORKS
+from dost_plugin.store.base import FORKS
+from dost_plugin.store.opening import open_store
+from dost_plugin.store.redis import RedisStore
 from tests.support.redis_server import RedisServer
 
 
@@ -84,7 +84,7 @@ def test_no_message_shows_the_password(tmp_path):
 
 
 def test_without_the_extra_the_error_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "dost_plugin.state.redis")
+    monkeypatch.delitem(sys.modules, "dost_plugin.store.redis")
     monkeypatch.setitem(sys.modules, "redis", None)
     with pytest.raises(StoreError, match=r"dost-plugin\[redis\]"):
         open_store("redis://127.0.0.1", tmp_path, pytest.fail, 100)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from dost_plugin import Dost
 from dost_plugin.cli import main
-from dost_plugin.state.sqlite import SqliteStore
+from dost_plugin.store.sqlite import SqliteStore
 from tests.support.agent import Agent, extends, source
 
 TABLES = ("session", "numbers", "steps", "records", "heads", "summaries")

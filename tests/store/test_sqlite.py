@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from dost_plugin.core.errors import StoreError
-from dost_plugin.state import sqlite
-from dost_plugin.state.sqlite import SqliteStore
-from dost_plugin.state.store import FORMAT_VERSION
+from dost_plugin.store import sqlite
+from dost_plugin.store.base import FORMAT_VERSION
+from dost_plugin.store.sqlite import SqliteStore
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions, limits and unlinking")
 
@@ -39,7 +39,7 @@ def on_disk(home):
 
 def run(code, *arguments):
     imports = (
-        "import os, sys, pathlib, pytest\nfrom dost_plugin.state.sqlite import SqliteStore, StoreError\n"
+        "import os, sys, pathlib, pytest\nfrom dost_plugin.store.sqlite import SqliteStore, StoreError\n"
     )
     done = subprocess.run([sys.executable, "-c", imports + code, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -73,7 +73,7 @@ def test_a_job_lost_with_its_process_is_started_again(model, monkeypatch):
     chat = start(model)
     talk(chat, (1, 2))
     with monkeypatch.context() as dying:
-        dying.setattr("dost_plugin.state.summaries.Summaries.start", lambda *arguments: None)
+        dying.setattr("dost_plugin.store.summaries.Summaries.start", lambda *arguments: None)
         chat.dost.on_turn_end(chat.session)
     chat.restart().say("Answer 3.").user("Question 4?").send()
     chat.dost.engine.finish()

@@ -11,7 +11,7 @@ import pytest
 from dost_plugin import Dost
 from dost_plugin.core.errors import StoreError
 from dost_plugin.core.tokens import count
-from dost_plugin.state.sqlite import SqliteStore
+from dost_plugin.store.sqlite import SqliteStore
 from tests.support.provider import Call, Reply, Rules, check, respond
 
 APIS = ("chat", "messages", "responses")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dost_plugin import Replace, Strategy, hookimpl
-from dost_plugin.state.project import Project
+from dost_plugin.store.project import Project
 from dost_plugin.strategies.rules.pins import PROJECT_PINS
 from tests.support.agent import (
     APIS,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dost_plugin.hosts.aider.launch import wire
 from dost_plugin.hosts.launch.rehearsal import rehearse
-from dost_plugin.insight.live.finding import Finding
+from dost_plugin.reports.live.finding import Finding
 
 
 def check(project: Path) -> Iterator[Finding]:

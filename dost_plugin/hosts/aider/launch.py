@@ -9,7 +9,7 @@ import yaml
 from dotenv import dotenv_values
 
 from dost_plugin.hosts.launch.wiring import Listen, Wired, reading, repository_root, take_option
-from dost_plugin.hosts.proxy import Upstream
+from dost_plugin.transport.proxy import Upstream
 
 # Each provider's own base URL, and the variables by which litellm moves it, strongest first.
 _PROVIDERS = {

@@ -11,7 +11,7 @@ from typing import Any
 
 from dost_plugin.core.conversation import MESSAGE_TOKENS
 from dost_plugin.core.tokens import count
-from dost_plugin.hosts.sessions import messages_of, texts_of
+from dost_plugin.transport.sessions import messages_of, texts_of
 
 Message = dict[str, Any]
 

@@ -10,8 +10,8 @@ from itertools import groupby
 from pathlib import Path
 
 from dost_plugin.hosts.transcripts.saved import Place, SavedFile
-from dost_plugin.insight.replay.transcript import UNTIMED_GAP, Json, RecordedRequest, Transcript, seconds
 from dost_plugin.providers.usage import Usage
+from dost_plugin.reports.replay.transcript import UNTIMED_GAP, Json, RecordedRequest, Transcript, seconds
 from dost_plugin.settings.paths import repository
 
 FILES = ("*.md",)

@@ -12,7 +12,7 @@ from dost_plugin.hosts.claude.install import receipt
 from dost_plugin.hosts.claude.launch import environment, project_files, wire
 from dost_plugin.hosts.daemon import health
 from dost_plugin.hosts.launch.rehearsal import rehearse
-from dost_plugin.insight.live.finding import Finding
+from dost_plugin.reports.live.finding import Finding
 
 _AGAIN = "Run `dost install claude`."
 

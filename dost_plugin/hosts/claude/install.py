@@ -14,8 +14,9 @@ from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, plugin, policy
 from dost_plugin.hosts.claude.route import upstream
 from dost_plugin.hosts.claude.settings_edit import set_env, unset_env
-from dost_plugin.hosts.daemon import launcher, state
+from dost_plugin.hosts.daemon import launcher
 from dost_plugin.hosts.editing.files import write
+from dost_plugin.transport.daemon import state
 
 _EMPTY = "{}\n"
 

@@ -10,9 +10,9 @@ from typing import Any
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, route
 from dost_plugin.hosts.claude.install import receipt
-from dost_plugin.hosts.commands import PYTHON
-from dost_plugin.hosts.daemon.state import behind
 from dost_plugin.hosts.launch.wiring import MCP_SERVER, Listen, Wired, repository_root, take_option
+from dost_plugin.transport.commands import PYTHON
+from dost_plugin.transport.daemon.state import behind
 
 # What a folder that is not trusted must not set. AWS's config can name a program to run.
 _ADDRESSES = (

@@ -7,10 +7,10 @@ from typing import Any
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, plugin
-from dost_plugin.hosts.commands import run_in_host
-from dost_plugin.hosts.daemon import client, state
-from dost_plugin.hosts.daemon.notes import announce, follow, is_disabled
 from dost_plugin.hosts.launch.loopback import direct_to_loopback
+from dost_plugin.transport.commands import run_in_host
+from dost_plugin.transport.daemon import client, state
+from dost_plugin.transport.daemon.notes import announce, follow, is_disabled
 
 
 def start(project: str, session: str) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from dost_plugin.hosts.claude.config import VARIABLES, is_on
 from dost_plugin.hosts.claude.requests import SUBAGENT_HEADER
-from dost_plugin.hosts.proxy import Upstream
-from dost_plugin.hosts.proxy.clouds import Bedrock, Vertex
+from dost_plugin.transport.proxy import Upstream
+from dost_plugin.transport.proxy.clouds import Bedrock, Vertex
 
 SMALL, _LARGE = 200_000, 1_000_000
 _OLDER = re.compile(r"claude-(3|(haiku|sonnet)-4|opus-4(?!-[7-9](?!\d)))")

@@ -15,8 +15,8 @@ from dost_plugin.core.errors import DostError
 from dost_plugin.core.tokens import count
 from dost_plugin.hosts.transcripts.messages import prose, written_long
 from dost_plugin.hosts.transcripts.saved import Place, SavedFile
-from dost_plugin.insight.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
 from dost_plugin.providers.usage import read_usage
+from dost_plugin.reports.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
 
 _STEERING = ("system", "tools", "max_tokens", "thinking")  # what DOST heeds, besides the messages
 

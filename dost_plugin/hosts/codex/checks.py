@@ -11,7 +11,7 @@ from dost_plugin.hosts.codex.install import read
 from dost_plugin.hosts.codex.launch import wire
 from dost_plugin.hosts.daemon import health
 from dost_plugin.hosts.launch.rehearsal import rehearse
-from dost_plugin.insight.live.finding import Finding
+from dost_plugin.reports.live.finding import Finding
 
 
 def check(project: Path) -> Iterator[Finding]:

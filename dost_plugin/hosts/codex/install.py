@@ -10,8 +10,9 @@ from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.codex import marks
 from dost_plugin.hosts.codex.config import base_url_key, configuration, home
 from dost_plugin.hosts.codex.route import upstream
-from dost_plugin.hosts.daemon import launcher, state
+from dost_plugin.hosts.daemon import launcher
 from dost_plugin.hosts.editing.files import write
+from dost_plugin.transport.daemon import state
 
 HOOKS = {"SessionStart": "start", "UserPromptSubmit": "prompt", "Stop": "stop"}
 # Codex strips a server's environment, and this server may be what starts the background process.

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dost_plugin.hosts.codex.config import base_url_key, configuration
 from dost_plugin.hosts.codex.route import upstream
-from dost_plugin.hosts.daemon.state import behind
 from dost_plugin.hosts.launch.wiring import MCP_SERVER, Listen, Wired, take_option
+from dost_plugin.transport.daemon.state import behind
 
 _GRACE = "mcp_optional_startup_grace_ms"
 _ERRANDS = (

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dost_plugin.hosts.codex.config import flatten
-from dost_plugin.hosts.daemon.state import is_ours
 from dost_plugin.hosts.editing.toml import Statement, lines, statements
+from dost_plugin.transport.daemon.state import is_ours
 
 LAUNCHER = "dost.sh"
 ADDED, DISPLACED = "# added by DOST", "# before DOST: "

@@ -15,8 +15,8 @@ from yarl import URL
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.codex.config import configuration, home
-from dost_plugin.hosts.proxy import Upstream, bodies
-from dost_plugin.hosts.sessions import messages_of, texts_of
+from dost_plugin.transport.proxy import Upstream, bodies
+from dost_plugin.transport.sessions import messages_of, texts_of
 
 _FOLDER = re.compile(r"\s*<environment_context>.*?<cwd>([^<]+)</cwd>", re.DOTALL)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.transcripts.messages import from_model, prose
 from dost_plugin.hosts.transcripts.saved import Place, SavedFile
-from dost_plugin.insight.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
 from dost_plugin.providers.usage import Usage
+from dost_plugin.reports.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
 
 _FOLDERS = ("sessions", "archived_sessions")
 _OUTPUTS = {"function_call": "function_call_output", "custom_tool_call": "custom_tool_call_output"}

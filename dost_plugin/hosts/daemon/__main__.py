@@ -5,7 +5,7 @@ import secrets
 
 from filelock import FileLock, Timeout
 
-from dost_plugin.hosts.daemon import state
+from dost_plugin.transport.daemon import state
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
     state.write("address", fresh | state.read("address") | {"pid": os.getpid()})
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # whoever started it waits for this pipe to close
 
-    from dost_plugin.hosts.daemon.server import serve
+    from dost_plugin.transport.daemon.server import serve
 
     serve(lock.release)
 

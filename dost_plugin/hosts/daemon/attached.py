@@ -12,9 +12,9 @@ from typing import Any
 
 from dost_plugin import hosts
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.commands import IN_HOST, run_in_host
-from dost_plugin.hosts.daemon import client, state
-from dost_plugin.hosts.daemon.notes import announce, follow, is_disabled
+from dost_plugin.transport.commands import IN_HOST, run_in_host
+from dost_plugin.transport.daemon import client, state
+from dost_plugin.transport.daemon.notes import announce, follow, is_disabled
 
 
 def main(host: str, event: str) -> None:
@@ -95,7 +95,7 @@ def _serve_tools(host: str) -> None:
 
     import asyncio
 
-    from dost_plugin.hosts.mcp_server import serve
+    from dost_plugin.transport.mcp_server import serve
 
     asyncio.run(serve(_no_tools if is_disabled() else partial(client.ask, project=project), None))
 

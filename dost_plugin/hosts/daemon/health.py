@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from dost_plugin.hosts.daemon import client, state
-from dost_plugin.insight.live.finding import Finding
+from dost_plugin.reports.live.finding import Finding
+from dost_plugin.transport.daemon import client, state
 
 
 def process(host: str) -> Finding:

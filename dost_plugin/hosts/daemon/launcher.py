@@ -11,8 +11,8 @@ import shutil
 from pathlib import Path
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.commands import PYTHON
-from dost_plugin.hosts.daemon import client, state
+from dost_plugin.transport.commands import PYTHON
+from dost_plugin.transport.daemon import client, state
 
 _SCRIPT = """\
 # Written by `dost install {host}`. With the argument `remove`, it takes DOST out of {host} without DOST.

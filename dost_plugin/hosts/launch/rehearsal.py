@@ -11,8 +11,8 @@ from yarl import URL
 from dost_plugin import hosts
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.launch.wiring import Wire
-from dost_plugin.hosts.proxy import Upstream
-from dost_plugin.insight.live.finding import Finding
+from dost_plugin.reports.live.finding import Finding
+from dost_plugin.transport.proxy import Upstream
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 

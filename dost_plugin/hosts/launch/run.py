@@ -18,9 +18,9 @@ from dost_plugin.hosts.launch.loopback import direct_to_loopback
 from dost_plugin.hosts.launch.process import run_process
 from dost_plugin.hosts.launch.warming import Warming
 from dost_plugin.hosts.launch.windows import window_of
-from dost_plugin.hosts.proxy import Proxy, Route, Upstream
-from dost_plugin.hosts.proxy.routing import behind
-from dost_plugin.insight.savings import Savings
+from dost_plugin.reports.savings import Savings
+from dost_plugin.transport.proxy import Proxy, Route, Upstream
+from dost_plugin.transport.proxy.routing import behind
 
 
 async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int:

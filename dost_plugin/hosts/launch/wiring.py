@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.commands import PYTHON
-from dost_plugin.hosts.proxy import Upstream
 from dost_plugin.settings.paths import repository
+from dost_plugin.transport.commands import PYTHON
+from dost_plugin.transport.proxy import Upstream
 
 MCP_SERVER = {"command": PYTHON[0], "args": [*PYTHON[1:], "dost_plugin", "mcp"]}
 

@@ -13,7 +13,7 @@ from dost_plugin import Dost
 from dost_plugin.core.conversation import Json
 from dost_plugin.hosts.litellm.bodies import body_of, plain
 from dost_plugin.hosts.litellm.hidden import REASONING, Hidden, HiddenSteps
-from dost_plugin.hosts.sessions import recognise
+from dost_plugin.transport.sessions import recognise
 
 MAX_ROUNDS = 5
 """How many replies in a row may hold nothing but calls to DOST's tools."""

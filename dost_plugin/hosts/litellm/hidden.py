@@ -14,10 +14,10 @@ from itertools import accumulate
 from dost_plugin import Dost
 from dost_plugin.core.conversation import Json, fingerprint
 from dost_plugin.core.errors import StoreError
-from dost_plugin.hosts.sessions import texts_of
 from dost_plugin.reading.reminders import without_reminders
-from dost_plugin.state.rows import load
-from dost_plugin.state.store import FORKS
+from dost_plugin.store.base import FORKS
+from dost_plugin.store.rows import load
+from dost_plugin.transport.sessions import texts_of
 
 REASONING = ("reasoning_content", "thinking_blocks", "reasoning_items")
 _TABLE = "hidden"

@@ -15,9 +15,9 @@ from dost_plugin import Dost
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.toolbox import own_name
 from dost_plugin.hosts.litellm.bodies import body_of, is_too_long, plain
-from dost_plugin.hosts.passing import Passing
-from dost_plugin.hosts.sessions import messages_of
-from dost_plugin.state.journal import scoped
+from dost_plugin.store.journal import scoped
+from dost_plugin.transport.passing import Passing
+from dost_plugin.transport.sessions import messages_of
 
 _APIS = {
     "completion": "chat",

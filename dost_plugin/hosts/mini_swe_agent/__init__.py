@@ -8,7 +8,7 @@ from minisweagent.models.litellm_model import LitellmModel
 from minisweagent.models.utils.actions_toolcall import BASH_TOOL
 
 from dost_plugin.hosts.litellm import wrap
-from dost_plugin.hosts.sessions import recognise
+from dost_plugin.transport.sessions import recognise
 
 _completion = wrap(litellm.completion, host="mini-swe-agent")
 

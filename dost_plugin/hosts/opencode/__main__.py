@@ -1,3 +1,3 @@
-from dost_plugin.hosts.child import Child, serve
+from dost_plugin.transport.child import Child, serve
 
 serve(Child)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dost_plugin.hosts.opencode.install import PluginEntry, installed
-from dost_plugin.insight.live.finding import Finding
+from dost_plugin.reports.live.finding import Finding
 
 _BYPASS = "OPENCODE_EXPERIMENTAL_NATIVE_LLM"
 

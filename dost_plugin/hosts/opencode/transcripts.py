@@ -10,8 +10,8 @@ from pathlib import Path
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.transcripts.saved import Place, SavedFile
-from dost_plugin.insight.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript
 from dost_plugin.providers.usage import Usage
+from dost_plugin.reports.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript
 
 FILES = ("opencode*.db",)
 

@@ -1,4 +1,4 @@
-from dost_plugin.hosts.child import serve
 from dost_plugin.hosts.pi.child import PiChild
+from dost_plugin.transport.child import serve
 
 serve(PiChild)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dost_plugin.hosts.pi.install import installed, loader
-from dost_plugin.insight.live.finding import Finding
+from dost_plugin.reports.live.finding import Finding
 
 _MEND = "Run `dost install pi`."
 

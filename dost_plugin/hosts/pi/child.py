@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dost_plugin.hosts.child import Child, Json
-from dost_plugin.insight.live.status import status_line
+from dost_plugin.reports.live.status import status_line
+from dost_plugin.transport.child import Child, Json
 
 
 class PiChild(Child):

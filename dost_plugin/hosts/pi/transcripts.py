@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from dost_plugin.hosts.transcripts.saved import Place, SavedFile
-from dost_plugin.insight.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
 from dost_plugin.providers.usage import Usage
+from dost_plugin.reports.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
 
 # The words with which pi hands a summary to the model. DOST's readers know it by them.
 _SUMMARIES = {

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from dost_plugin.hosts.aider import prompt as aider
-from dost_plugin.hosts.sessions import recognise
 from dost_plugin.hosts.transcripts import messages
 from dost_plugin.hosts.transcripts.saved import SavedFile
-from dost_plugin.insight.replay.transcript import Api, Json, RecordedRequest, Transcript, seconds
 from dost_plugin.providers.usage import read_usage
+from dost_plugin.reports.replay.transcript import Api, Json, RecordedRequest, Transcript, seconds
+from dost_plugin.transport.sessions import recognise
 
 _ROUTES: dict[str, Api] = {"completions": "chat", "messages": "messages", "responses": "responses"}
 

@@ -9,7 +9,7 @@ from dost_plugin import hosts
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.transcripts import captures, messages
 from dost_plugin.hosts.transcripts.saved import NOT_JSON, SavedFile
-from dost_plugin.insight.replay.transcript import NoSessionError, Transcript
+from dost_plugin.reports.replay.transcript import NoSessionError, Transcript
 
 _JSON_FILES = ("*.json", "*.jsonl", "*.ndjson", "*.json.gz", "*.jsonl.gz", "*.jsonl.zst")
 _NEVER_ENTERED = {".git", ".venv", "node_modules"}

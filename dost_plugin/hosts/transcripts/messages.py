@@ -7,7 +7,7 @@ ids of the calls that failed.
 from collections.abc import Iterator
 
 from dost_plugin.hosts.transcripts.saved import SavedFile
-from dost_plugin.insight.replay.transcript import Api, Json, RecordedRequest, Transcript, seconds
+from dost_plugin.reports.replay.transcript import Api, Json, RecordedRequest, Transcript, seconds
 
 _SYSTEM = ("system", "developer")
 _TEXT = ("text", "output_text")

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.insight.replay.transcript import Json
+from dost_plugin.reports.replay.transcript import Json
 
 if sys.version_info >= (3, 14):
     from compression import zstd

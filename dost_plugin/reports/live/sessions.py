@@ -1,0 +1,134 @@
+"""Finds the session that a command means."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dost_plugin.core.errors import DostError, SettingsError
+from dost_plugin.engine.plugins import Plugins
+from dost_plugin.reports.wording import line
+from dost_plugin.settings import paths
+from dost_plugin.settings.schema import Settings
+from dost_plugin.settings.source import SettingsSource
+from dost_plugin.store.base import UnreadableSession
+from dost_plugin.store.journal import Journal
+from dost_plugin.store.opening import open_store
+from dost_plugin.store.record import Record
+
+_IN_USE_FOR = 3600  # seconds after its latest request
+
+
+@dataclass(frozen=True)
+class StoredSession:
+    journal: Journal
+    record: Record | None
+    """Of its latest request. A session that a host names can be steered before its first."""
+
+    @property
+    def latest(self) -> Record:
+        if self.record is None:
+            raise DostError("DOST has no request of this session yet.")
+        return self.record
+
+    @property
+    def name(self) -> str:
+        return self.journal.session
+
+    def last_words(self) -> str:
+        """The user's, by which they can tell one session from another."""
+        history = self.journal.archive().history(self.latest.tip)
+        return line(next((step.words for step in reversed(history) if step.words), ""), 60)
+
+
+class Sessions:
+    """Those in the store that this folder's settings name, whether or not DOST is switched on."""
+
+    def __init__(
+        self,
+        notify: Callable[[str], None],
+        ask: Callable[[list[StoredSession]], StoredSession] | None = None,
+    ) -> None:
+        """`ask` picks among the sessions that are in use, the latest first."""
+        self.inside: str | None = None
+        """The session of the host in which the command was typed."""
+        self._notify, self._ask = notify, ask
+        self.folder = Path.cwd().resolve()
+        source = SettingsSource(
+            None, project=self.folder, home=paths.home(), strategies=Plugins(notify).sections, notify=notify
+        )
+        try:
+            self.settings = source.load().settings("")
+        except SettingsError as error:  # `dost off` is most needed when something is wrong
+            notify(f"{error}\nUsing the default store.")
+            self.settings = Settings()
+        self.store = open_store(self.settings.store, paths.home(), notify, self.settings.keep_sessions)
+
+    def everywhere(self) -> list[StoredSession]:
+        """The one with the latest request comes last."""
+        found = [one for one in map(self._open, self.store.sessions()) if one and one.record]
+        return sorted(found, key=lambda session: session.latest.time)
+
+    def here(self) -> list[StoredSession]:
+        return [session for session in self.everywhere() if self._is_here(session.journal.project())]
+
+    def choose(self, name: str | None) -> StoredSession:
+        """By its id or the start of it; by default the one that the user is in, or else this project's."""
+        if self.inside and name in (None, self.inside):
+            return self._open(self.inside) or StoredSession(self._journal(self.inside), None)
+        if name is None:
+            sessions = self.here()
+            in_use = [one for one in reversed(sessions) if time.time() - one.latest.time < _IN_USE_FOR]
+            if self._ask and len(in_use) > 1:
+                return self._ask(in_use)
+            if sessions:
+                return sessions[-1]
+            raise DostError(
+                f"DOST has seen no request from {self.folder}. `dost doctor` checks the hook-up; "
+                "`dost stats --all` lists the sessions of other folders, for --session."
+            )
+        if session := self._open(name):
+            return session
+        matches = [session for session in self.everywhere() if name and session.name.startswith(name)]
+        if len(matches) > 1:
+            names = ", ".join(repr(session.name) for session in matches[-5:])
+            raise DostError(
+                f"{len(matches)} sessions start with {name!r}, such as {names}. Give more of the id."
+            )
+        if not matches:
+            raise DostError(f"DOST has seen no request in a session {name!r}. `dost stats --all` lists them.")
+        return matches[0]
+
+    def require(self, tier: str, strategy: str) -> None:
+        """A command that a strategy carries out must not seem to work without it."""
+        settings = getattr(self.settings, tier).get(strategy)
+        if settings and not settings.enabled:
+            raise DostError(f"The settings switch off {tier}.{strategy}, which this command needs.")
+
+    def has(self, name: str) -> bool:
+        return name in self.store.sessions()
+
+    def _journal(self, name: str) -> Journal:
+        return Journal(self.store, name, time.time)
+
+    def _open(self, name: str) -> StoredSession | None:
+        journal = self._journal(name)
+        try:
+            record, _ = journal.record(), journal.project()
+        except UnreadableSession as error:  # the others must still serve, and this one can be forgotten
+            self._notify(str(error))
+            return StoredSession(journal, None)
+        return StoredSession(journal, record) if record else None
+
+    def _is_here(self, project: str | None) -> bool:
+        """The host ran in this repository or, outside any, in this folder or one above it."""
+        if project is None:
+            return False
+        return paths.repository(Path(project)) == paths.repository(self.folder) and (
+            paths.repository(self.folder) is not None or self.folder.is_relative_to(project)
+        )
+
+
+def damaged_stores() -> list[Path]:
+    """The folders in which the SQLite store has set damaged files aside."""
+    return sorted((paths.home() / "store").glob("damaged-*"))

@@ -1,0 +1,1 @@
+"""The background process: one proxy for all of a user's hosts and projects."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from dost_plugin.core.conversation import At, Call, Step
 from dost_plugin.core.request import Request
+from dost_plugin.reading.call_patterns import call_matches
 from dost_plugin.reading.calls import actions, named_files
 from dost_plugin.reading.globs import matches
 from dost_plugin.reading.outcomes import refused
@@ -25,9 +26,9 @@ class Protection:
         self.system_messages += (part.at for part in step.parts if part.kind == "system")
         for call in step.calls:
             files = named_files(call)
-            if matches(call.tool, protect.tools) or any(matches(file, protect.files) for file in files):
+            if call_matches(call, protect.tools) or any(matches(file, protect.files) for file in files):
                 self.calls.add(call.input.at)
-            elif matches(call.tool, protect.latest):
+            elif call_matches(call, protect.latest):
                 self._keep_latest(call.tool, call, request, whole=True)
             elif matches(call.tool, protect.skills):
                 self._keep_latest(call.signature, call, request, whole=True)

@@ -13,6 +13,7 @@ from dost_plugin.reading import markup, programs
 from dost_plugin.reading.actions import Action
 from dost_plugin.reading.patches import patch_actions
 from dost_plugin.reading.shell import Script, program, read_script
+from dost_plugin.reading.syntax import Command, commands
 
 _PATH = ("filepath", "path", "file", "filename", "targetfile", "notebookpath", "absolutepath", "relativepath")
 _OLD = ("oldstring", "oldstr", "oldtext", "search")
@@ -30,6 +31,12 @@ _ACTING = re.compile(
     r"and|or|next|pop|create|add|set|put|post|send|write|update|edit|replace|delete|remove|clear|mark|run|save"
 )
 _OWN_TOOLS = ("compress", "recall", "search_tools")
+_SEARCH_TOOLS = re.compile(r"(?i)grep|search_?(?:file|code|dir)")
+_SEARCH_PROGRAMS = re.compile(r"(?<![\w./-])(?:[ef]?grep|rg|ag|ack)(?![\w./-])")
+_MESSAGE_TOOLS = re.compile(
+    r"(?i)(?:^|_)(?:(?:sub)?agents?|task|task_?output|background_output|skill)$"
+    r"|question|user_input|ask_?(?:user|human)|plan_?mode|delegate"
+)
 
 
 @dataclass(frozen=True)
@@ -224,3 +231,36 @@ def _plain(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _text(arguments: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
     return next((arguments[key] for key in keys if isinstance(arguments.get(key), str)), None)
+
+
+def searches(call: Call) -> bool:
+    """Whether it prints the lines of files that match a pattern, perhaps among other things."""
+    text = command(call)
+    return bool(_SEARCH_TOOLS.search(call.tool) if text is None else _SEARCH_PROGRAMS.search(text))
+
+
+def returns_message(call: Call) -> bool:
+    """Whether its result is an agent's report, the user's answer, a skill, or DOST's own reply."""
+    is_known = call.tool.lower() in (*markup.every("agent_tools"), *markup.every("question_tools"))
+    return is_known or is_own(call) or bool(_MESSAGE_TOOLS.search(call.tool))
+
+
+def printed_files(call: Call) -> list[str]:
+    """The files whose text or diff the result may show. An empty name stands for one that is not known.
+
+    This errs towards naming a file, since callers use it to decide what must stay exact.
+    """
+    text = command(call)
+    if text is None:  # The answer to an edit may show the file too.
+        return [action.path for action in actions(call) if action.verb in ("read", "edit", "write")]
+    files: list[str] = []
+    is_piped_into = False
+    for one in commands(text[:_LONGEST_SCRIPT]) or [Command(words=[text])]:
+        # Quoted words are split again, to see the `cat` in `ssh box 'cat a.py'`.
+        words = [
+            word for quoted in (*one.words, *one.inner) for word in re.findall(r"[^\s;&|'\"()]+", quoted)
+        ]
+        if not one.outputs and one.heredoc is None:
+            files += programs.printed_files(words, is_piped_into=is_piped_into)
+        is_piped_into = one.end == "|"
+    return files

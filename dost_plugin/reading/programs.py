@@ -29,6 +29,12 @@ _CHECK = re.compile(
     rf"|{_RUNNER}(?:tsc|mypy|pyright|ruff|eslint|golangci-lint|gofmt|goimports|black|prettier)"
     r"|git add|make(?: all)?$)(?= |$)"
 )
+_PRINTERS = re.compile(r"cat|[zb]cat|bat|batcat|tac|nl|less|more|head|tail|sed|g?awk|type|Get-Content|gc")
+_DIFFS = re.compile(
+    r"(?:^| )(?:\w*diff|diff-\w+|difft|format-patch|cat-file)(?: |$)"
+    r"|\b(?:git|jj|hg|svn|sl)\b.* (?:show|blame|annotate|export|-p|--patch)(?: |$)"
+)
+_OPTION_OR_RANGE = re.compile(r"-.*|\+?[\d,$]+p?|/.*/p")
 
 
 def plain(words: list[str]) -> list[str]:
@@ -54,3 +60,20 @@ def tests(words: list[str]) -> bool:
 def is_routine(words: list[str]) -> bool:
     """It tests, builds, lints, formats or stages, so its latest run is the one that matters."""
     return tests(words) or bool(_CHECK.match(" ".join(words)[:300]))
+
+
+def printed_files(words: list[str], *, is_piped_into: bool) -> list[str]:
+    """The files that a command prints, wherever the printing program stands in it, as behind `ssh`.
+
+    An empty name stands for a diff, or for files that the command does not name.
+    """
+    if _DIFFS.search(" ".join(words)[:2_000]):
+        return [""]
+    for index, word in enumerate(words):
+        if _PRINTERS.fullmatch(posixpath.basename(word)):
+            if "xargs" in words[:index] or (index == 0 and not is_piped_into and len(words) == 1):
+                return [""]
+            if is_piped_into:  # It only filters what the command before it printed.
+                return []
+            return [operand for operand in words[index + 1 :] if not _OPTION_OR_RANGE.fullmatch(operand)]
+    return []

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from dost_plugin.core.conversation import fingerprint
-from dost_plugin.settings.values import NEEDS_TRUST, Duration, Pattern, Retention, Share, Tokens
+from dost_plugin.settings.values import NEEDS_TRUST, CallPattern, Duration, Pattern, Retention, Share, Tokens
 
 
 class Section(BaseModel):
@@ -24,8 +24,10 @@ class StrategySettings(Section):
 class Protect(Section):
     """What no strategy may change. Names and globs match in any letter case."""
 
-    tools: tuple[str, ...] = ()
-    """Globs of tools whose calls and results stay in view."""
+    tools: tuple[CallPattern, ...] = ()
+    """Calls that stay in view with their results: a tool's glob, or a pattern such as `Bash(terraform *)`."""
+    from_shrinking: tuple[CallPattern, ...] = ()
+    """Calls whose results arrive exactly as they are, but can still be folded later. Written like `tools`."""
     files: tuple[str, ...] = ()
     """Globs of files, such as `**/docs/plan.md`; calls that name one stay in view."""
     latest: tuple[str, ...] = (

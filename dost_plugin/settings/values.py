@@ -69,6 +69,12 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _call_pattern(pattern: str) -> str:
+    if ("(" in pattern or ")" in pattern) and not re.fullmatch(r"(?s)[^()]+\(.+\)\s*", pattern):
+        raise ValueError("write a tool's name, or a name with a pattern such as Bash(terraform *)")
+    return pattern
+
+
 Tokens = Annotated[int, Field(ge=0), BeforeValidator(_tokens, json_schema_input_type=int | str)]
 Duration = Annotated[
     float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_seconds, json_schema_input_type=float | str)
@@ -78,3 +84,4 @@ Retention = Annotated[Duration, AfterValidator(_long_enough)]
 Share = Annotated[float, BeforeValidator(_share, json_schema_input_type=float | str)]
 # Python cannot interrupt a match, and no check of a pattern's text rules out a runaway one.
 Pattern = Annotated[str, NEEDS_TRUST, AfterValidator(_compiles)]
+CallPattern = Annotated[str, AfterValidator(_call_pattern)]

@@ -1,5 +1,6 @@
 import pytest
 
+from dost_plugin import DostError
 from tests.support.chats import balanced, compress, dcp, folded, read, source
 
 PLAN = source("plan")
@@ -58,3 +59,31 @@ def test_only_the_latest_version_of_a_plan_stays_with_the_edits_since():
     )
     text = folded(chat).text
     assert [n for n in range(10) if f"Version {n}." in text] == [9] and '"_one "' in text
+
+
+@pytest.mark.parametrize(
+    ("pattern", "tool", "arguments"),
+    [
+        ("Bash(terraform *)", "Bash", {"command": "terraform plan"}),
+        ("Bash(terraform *)", "bash", {"command": "cd infra && TF_LOG=info terraform plan | tee out"}),
+        ("Bash(terraform *)", "exec_command", {"cmd": "terraform"}),
+        ("Bash(terraform *)", "shell", {"command": ["bash", "-lc", "cd infra; terraform plan"]}),
+        ("bash(Terraform plan:*)", "Bash", {"command": "terraform plan -out=a"}),
+        ("Read(docs/*.md)", "Read", {"file_path": "/proj/docs/plan.md"}),
+        ("WebFetch(*example.com/*)", "webfetch", {"url": "https://example.com/spec"}),
+    ],
+)
+def test_a_pattern_protects_the_calls_that_it_names(pattern, tool, arguments):
+    chat = balanced(protect={"tools": [pattern]}).call(tool, arguments, PLAN)
+    assert folded(chat).results[0].startswith(PLAN)
+
+
+@pytest.mark.parametrize("command", ["ls terraform", "terraformer import", "echo terraform plan"])
+def test_a_pattern_protects_no_other_command(command):
+    chat = balanced(protect={"tools": ["Bash(terraform *)"]}).call("bash", {"command": command}, PLAN)
+    assert not any(result.startswith(PLAN) for result in folded(chat).results)
+
+
+def test_a_pattern_with_an_open_parenthesis_is_refused():
+    with pytest.raises(DostError, match=r"Bash\(terraform \*\)"):
+        balanced(protect={"tools": ["Bash(make"]})

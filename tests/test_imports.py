@@ -10,7 +10,8 @@ PACKAGE = Path(__file__).parents[1] / "dost_plugin"
 ROWS = """
     __main__
     cli
-    hosts transport
+    hosts
+    transport
     reports
     __init__ api testing
     engine

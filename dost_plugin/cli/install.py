@@ -5,11 +5,11 @@ import sys
 
 import click
 
-from dost_plugin import hosts
 from dost_plugin.cli._terminal import say
 from dost_plugin.core.errors import DostError
+from dost_plugin.hosts import Host, host_named, hosts_with
 
-_HOSTS = hosts.having("install")
+_HOSTS = list(hosts_with(Host.install))
 _host = click.argument("host", type=click.Choice(_HOSTS, case_sensitive=False), required=False)
 _everywhere = click.option(
     "--global",
@@ -50,7 +50,8 @@ def _carry_out(action: str, names: list[str], everywhere: bool) -> None:
     failed = False
     for name in names:
         try:
-            for line in getattr(hosts.load(name, "install"), action)(everywhere):
+            host = host_named(name)
+            for line in host.install(everywhere) if action == "install" else host.uninstall(everywhere):
                 say(line)
         except DostError as error:
             say(f"Error: {error}", err=True)

@@ -15,12 +15,13 @@ def mcp(session: str | None) -> None:
     import asyncio
 
     from dost_plugin import Dost
+    from dost_plugin.hosts import all_hosts
     from dost_plugin.transport.mcp_server import serve
     from dost_plugin.transport.toolbench import Toolbench
 
     bench = Toolbench(Dost())
     bench.dost.warm_up(wait=False)
-    asyncio.run(serve(lambda method, **values: getattr(bench, method)(**values), session))
+    asyncio.run(serve(lambda method, **values: getattr(bench, method)(**values), all_hosts(), session))
 
 
 COMMANDS = [mcp]

@@ -11,7 +11,7 @@ import click
 from dost_plugin.cli._terminal import json_option, print_json, say
 from dost_plugin.cli.report import no_content_option
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts import having
+from dost_plugin.hosts import Host, hosts_with
 
 if TYPE_CHECKING:
     from dost_plugin.reports.replay.batch import Batch
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     "--from",
     "hosts",
     multiple=True,
-    type=click.Choice(having("transcripts")),
+    type=click.Choice(list(hosts_with(Host.transcripts))),
     help="Replay your own sessions of this host.",
 )
 @click.option(

@@ -5,12 +5,12 @@ from functools import partial
 
 import click
 
-from dost_plugin import hosts
 from dost_plugin.cli._terminal import say
+from dost_plugin.hosts import Host, hosts_with
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("host", type=click.Choice(hosts.having("launch")))
+@click.argument("host", type=click.Choice(list(hosts_with(Host.wire))))
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def run(host: str, args: tuple[str, ...]) -> None:
     """Start Claude Code, Codex or aider with DOST in front of its provider.

@@ -27,12 +27,13 @@ def serve(upstream: str, port: int) -> None:
     import signal
 
     from dost_plugin import Dost
+    from dost_plugin.hosts import all_hosts
     from dost_plugin.transport.proxy import Proxy, Route, Upstream
 
     notify = partial(say, err=True)
 
     async def listen(provider: Upstream) -> None:
-        with closing(Dost(notify=notify)) as dost, closing(Proxy()) as proxy:
+        with closing(Dost(notify=notify)) as dost, closing(Proxy(all_hosts())) as proxy:
             async with proxy.listening(Route(dost, provider, notify=notify), port) as url:
                 say(f"DOST is listening on {url} and forwarding to {provider.url.with_query(None)}")
                 await asyncio.Event().wait()

@@ -1,28 +1,40 @@
-"""Adapters: thin layers between a host and `Dost`, with no pruning logic of their own.
+"""The programs and frameworks that DOST attaches to. They hold no pruning logic of their own.
 
-A host is a folder with the name of its program, and what it can do is the modules that the folder has.
-No list of hosts exists. docs/adding-a-host.md says what each module holds.
-
-| Module        | Serves                                                           |
-|---------------|------------------------------------------------------------------|
-| `install`     | `dost install` and `dost uninstall`                              |
-| `launch`      | `dost run`                                                       |
-| `checks`      | `dost doctor`                                                    |
-| `requests`    | The proxy and `dost mcp`: whose a request is, and what it is for |
-| `route`       | The proxy: its upstream, its window, and a request's project     |
-| `shell`       | Commands and hooks that the host starts: which session is theirs |
-| `transcripts` | `dost replay`                                                    |
+A host is a folder here whose `__init__.py` assigns an instance of `Host` to `HOST`. There is no list of
+hosts to keep up to date. docs/adding-a-host.md builds one step by step.
 """
 
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+
+from dost_plugin.core.errors import DostError
+from dost_plugin.hosts.protocol import Host, TranscriptReader
+from dost_plugin.reports.live.finding import Finding
+from dost_plugin.reports.replay.transcript import Transcript
+
+__all__ = ["Finding", "Host", "Transcript", "TranscriptReader", "all_hosts", "host_named", "hosts_with"]
 
 
-def having(part: str) -> list[str]:
-    """The hosts that have this module. Nothing is imported, so the command line stays quick."""
-    return sorted(file.parent.name for file in Path(__file__).parent.glob(f"*/{part}.py"))
+@cache
+def all_hosts() -> tuple[Host, ...]:
+    """Return every host, in the order of their folders' names."""
+    found = []
+    for file in sorted(file for folder in __path__ for file in Path(folder).glob("*/__init__.py")):
+        # The adapters for Python frameworks live here too, and importing one would import its framework.
+        if b"\nHOST" in file.read_bytes():
+            found.append(import_module(f"{__name__}.{file.parent.name}").HOST)
+    return tuple(found)
 
 
-def load(host: str, part: str) -> ModuleType:
-    return import_module(f"{__name__}.{host}.{part}")
+def host_named(name: str) -> Host:
+    for host in all_hosts():
+        if host.name == name:
+            return host
+    raise DostError(f"DOST knows no host called {name!r}.")
+
+
+def hosts_with(method: Callable[..., object]) -> dict[str, Host]:
+    """Return, by name, the hosts that override a method of `Host`, as in `hosts_with(Host.install)`."""
+    return {host.name: host for host in all_hosts() if getattr(type(host), method.__name__) is not method}

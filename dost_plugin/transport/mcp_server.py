@@ -1,13 +1,14 @@
 """DOST's tools as an MCP server, for hosts whose requests pass through the proxy."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
+from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.sessions import caller
 
 # They change nothing of the user's, and `codex exec` cancels a call to any tool that does not say so.
@@ -15,7 +16,7 @@ _HARMLESS = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _NO_SESSION = "DOST cannot tell which conversation this is. Ask the user to set `dost mcp --session ID`."
 
 
-async def serve(ask: Callable[..., Any], session: str | None) -> None:
+async def serve(ask: Callable[..., Any], hosts: Sequence[ProxyClient], session: str | None) -> None:
     """Answers on stdio until the host closes it.
 
     `ask` calls a method of a `Toolbench` by name. `session` is for hosts that name none themselves.
@@ -28,7 +29,9 @@ async def serve(ask: Callable[..., Any], session: str | None) -> None:
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        asking = session or caller(params.meta or {}, lambda call: ask("session_of_call", call_id=call))
+        asking = session or caller(
+            hosts, params.meta or {}, lambda call: ask("session_of_call", call_id=call)
+        )
         if not asking:
             return types.CallToolResult(content=[types.TextContent(text=_NO_SESSION)], is_error=True)
         text = await asyncio.to_thread(

@@ -1,13 +1,13 @@
 """A request that passes a gateway, the proxy or LiteLLM's, of which only its headers and body are known."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dost_plugin import Dost
 from dost_plugin.core.conversation import Json
-from dost_plugin.hosts.aider import prompt as aider
 from dost_plugin.transport import metrics
+from dost_plugin.transport.clients import ProxyClient, SplitPrompt
 from dost_plugin.transport.sessions import host_of, is_subagent, recognise
 
 
@@ -20,6 +20,7 @@ class Passing:
         headers: Mapping[str, str],
         path: str,
         *,
+        hosts: Sequence[ProxyClient],
         window: int | None,
         host: str = "",
         other: str = "",
@@ -30,14 +31,16 @@ class Passing:
         `scope` keeps one tenant's session ids apart from another's.
         """
         self._dost, self._body, self._api, self._window = dost, body, api, window
-        self._prompt = aider.take_apart(body)
+        splits = ((one.name, prompt) for one in hosts if (prompt := one.split_prompt(body)))
+        self._prompt: SplitPrompt | None
+        splitter, self._prompt = next(splits, None) or ("", None)
         self._history = self._prompt.conversation if self._prompt else body
-        session, self.kind = recognise(headers, self._history, path)
+        session, self.kind = recognise(headers, self._history, path, hosts)
         self.session = scope(session)
         if self._prompt:
             self.kind = "turn" if self._prompt.current else "count"
-        self._host = host or ("aider" if self._prompt else host_of(headers) or other)
-        self._subagent = is_subagent(headers)
+        self._host = host or splitter or host_of(hosts, headers) or other
+        self._subagent = is_subagent(hosts, headers)
         self._counted: metrics.CountedTurn | None = None
 
     def view(self, *, overflowed: bool = False) -> Json:

@@ -2,14 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dost_plugin import hosts
 from dost_plugin.core.request import Purpose
-
-_HOSTS = {host: hosts.load(host, "requests") for host in hosts.having("requests")}
-_SESSION_HEADERS = ("x-dost-session", *(marks.SESSION_HEADER for marks in _HOSTS.values()))
+from dost_plugin.transport.clients import ProxyClient
 
 
 class Origin(NamedTuple):
@@ -17,36 +14,41 @@ class Origin(NamedTuple):
     kind: Purpose
 
 
-def recognise(headers: Mapping[str, str], body: Mapping[str, Any], path: str = "") -> Origin:
+def recognise(
+    headers: Mapping[str, str], body: Mapping[str, Any], path: str = "", hosts: Sequence[ProxyClient] = ()
+) -> Origin:
     """The `session` and `kind` to pass to `Dost.before_request`, for a body of any format or shape."""
     headers = {name.lower(): value for name, value in headers.items()}
     messages = messages_of(body)
-    named = next((headers[name] for name in _SESSION_HEADERS if headers.get(name)), None)
-    return Origin(named or _from_opening(messages), _kind(headers, body, messages, path))
+    named = headers.get("x-dost-session") or next(
+        filter(None, (host.session_of(headers, body) for host in hosts)), None
+    )
+    return Origin(named or _from_opening(messages), _kind(hosts, headers, body, messages, path))
 
 
-def host_of(headers: Mapping[str, str]) -> str:
+def host_of(hosts: Sequence[ProxyClient], headers: Mapping[str, str]) -> str:
     """The host that sent a request, where its headers tell."""
     names = set(map(str.lower, headers))
-    return next((host for host, marks in _HOSTS.items() if marks.SESSION_HEADER in names), "")
+    return next((host.name for host in hosts if host.session_header in names), "")
 
 
-def is_subagent(headers: Mapping[str, str]) -> bool:
+def is_subagent(hosts: Sequence[ProxyClient], headers: Mapping[str, str]) -> bool:
     names = set(map(str.lower, headers))
-    return any(marks.SUBAGENT_HEADER in names for marks in _HOSTS.values())
+    return any(host.subagent_header in names for host in hosts)
 
 
-def caller(meta: Mapping[str, Any], session_of_call: Callable[[str], str | None]) -> str | None:
+def caller(
+    hosts: Sequence[ProxyClient], meta: Mapping[str, Any], session_of_call: Callable[[str], str | None]
+) -> str | None:
     """The session that made an MCP call with this `_meta`."""
-    named = (marks.caller(meta, session_of_call) for marks in _HOSTS.values())
+    named = (host.session_of_tool_call(meta, session_of_call) for host in hosts)
     # One host may run inside another, and inherit its environment: the call's own word comes first.
-    return next(filter(None, named), None) or enclosing_session()
+    return next(filter(None, named), None) or enclosing_session(hosts)
 
 
-def enclosing_session() -> str | None:
+def enclosing_session(hosts: Sequence[ProxyClient] = ()) -> str | None:
     """The session of the host that started this process."""
-    variables = (hosts.load(host, "shell").SESSION_VARIABLE for host in hosts.having("shell"))
-    return next(filter(None, map(os.environ.get, variables)), None)
+    return next(filter(None, (os.environ.get(host.session_variable) for host in hosts)), None)
 
 
 def messages_of(body: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -78,8 +80,14 @@ def _from_opening(messages: list[dict[str, Any]]) -> str:
 
 
 def _kind(
-    headers: Mapping[str, str], body: Mapping[str, Any], messages: list[dict[str, Any]], path: str
+    hosts: Sequence[ProxyClient],
+    headers: Mapping[str, str],
+    body: Mapping[str, Any],
+    messages: list[dict[str, Any]],
+    path: str,
 ) -> Purpose:
+    if any(host.must_pass_through(headers) for host in hosts):
+        return "side"
     replied = any(map(_is_reply, messages))
     has_tools = body.get("tools") or any(message.get("type") == "additional_tools" for message in messages)
     if not replied and not has_tools:
@@ -88,7 +96,7 @@ def _kind(
         return "count" if replied else "side"  # Claude Code also counts its schemas, one at a time
 
     last_said = next((texts_of(m.get("content")) for m in reversed(messages) if m.get("role") == "user"), [])
-    purposes = {marks.purpose(headers, last_said[-1] if last_said else "") for marks in _HOSTS.values()}
+    purposes = {host.purpose_of(headers, last_said[-1] if last_said else "") for host in hosts}
     if "compaction" in purposes or path.endswith("/compact"):
         return "compaction"
     if "side" in purposes:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from dost_plugin import Dost
 from dost_plugin.core.conversation import MOST_NESTING
+from dost_plugin.hosts import all_hosts
 from dost_plugin.transport.sessions import recognise
 from tests.support.agent import APIS, Agent, size, source, tool
 from tests.support.provider import Rules, check
@@ -27,7 +28,11 @@ def captured(name):
     for line in (SHARED / "wire" / name).read_text(encoding="utf-8").splitlines():
         row = json.loads(line)
         path = row["path"].partition("?")[0]
-        yield row["body"], ENDPOINTS[path.rpartition("/")[2]], recognise(row["headers"], row["body"], path)
+        yield (
+            row["body"],
+            ENDPOINTS[path.rpartition("/")[2]],
+            recognise(row["headers"], row["body"], path, all_hosts()),
+        )
 
 
 @needs_shared

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from aiohttp import web
 
 from dost_plugin import Dost
+from dost_plugin.hosts import all_hosts
 from dost_plugin.transport.proxy import Proxy, Route, Upstream
 
 READ = {"name": "read", "description": "Reads a file.", "parameters": {"type": "object"}}
@@ -40,7 +41,7 @@ def serving(upstream, settings=None, router=lambda route: route, kind=Upstream):
 
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
-    with closing(loop), closing(dost), closing(Proxy()) as proxy:
+    with closing(loop), closing(dost), closing(Proxy(all_hosts())) as proxy:
         try:
             url = asyncio.run_coroutine_threadsafe(start(proxy, upstream), loop).result()
             yield SimpleNamespace(url=url, dost=dost, notices=notices)

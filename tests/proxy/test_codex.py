@@ -2,6 +2,7 @@
 
 import pytest
 
+from dost_plugin.hosts import all_hosts
 from dost_plugin.transport.sessions import is_subagent
 from tests.proxy.agents import (
     CODEX,
@@ -109,7 +110,11 @@ def test_tools_follow_a_subagent_and_a_new_conversation(provider, env, folder):
     run_host([*EXEC, "Check table 3."], env, folder)
     assert finished == [2, 3]
     by_thread = {request.headers["thread-id"]: request for request in provider.requests}
-    assert [is_subagent(request.headers) for request in by_thread.values()] == [False, True, False]
+    assert [is_subagent(all_hosts(), request.headers) for request in by_thread.values()] == [
+        False,
+        True,
+        False,
+    ]
 
 
 def test_a_subscription_and_a_base_url_among_the_arguments_are_kept(provider, env, folder, config):

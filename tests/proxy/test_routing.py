@@ -11,6 +11,7 @@ from yarl import URL
 from dost_plugin import Dost, Strategy, hookimpl
 from dost_plugin.core.errors import DostError
 from dost_plugin.core.strategy import Tool
+from dost_plugin.hosts import host_named
 from dost_plugin.transport.calls import session_of_call
 from dost_plugin.transport.proxy import Upstream, read_body, refusal
 from tests.proxy.serving import history, serving
@@ -28,7 +29,7 @@ def routed(tmp_path):
 
     def router(plain):
         routes = {
-            "small": replace(plain, host="pi", window={"gpt-4o": 16_000}.get, on_turn=turns.append),
+            "small": replace(plain, host=host_named("pi"), window=16_000, on_turn=turns.append),
             "off": replace(plain, dost=off, upstream=Upstream(f"{plain.upstream.url}/other")),
         }
 

@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from dost_plugin.hosts import all_hosts
 from dost_plugin.transport.sessions import recognise
 from tests.support.shared import SHARED, needs_shared
 
@@ -24,7 +25,10 @@ TALK = [ASK, {"role": "assistant", "content": "Done."}, {"role": "user", "conten
 )
 def test_captured_requests(host, kinds):
     lines = (SHARED / "wire" / f"{host}.jsonl").read_text(encoding="utf-8").splitlines()
-    origins = [recognise(r["headers"], r["body"], r["path"].split("?")[0]) for r in map(json.loads, lines)]
+    origins = [
+        recognise(r["headers"], r["body"], r["path"].split("?")[0], all_hosts())
+        for r in map(json.loads, lines)
+    ]
     assert Counter(origin.kind for origin in origins) == kinds
     if host.startswith(("claude", "codex", "mini")):
         assert len({origin.session for origin in origins}) == 1
@@ -53,7 +57,7 @@ def test_a_header_in_any_case_wins():
     ],
 )
 def test_kinds(headers, path, kind):
-    assert recognise(headers, {"messages": TALK}, path).kind == kind
+    assert recognise(headers, {"messages": TALK}, path, all_hosts()).kind == kind
 
 
 @pytest.mark.parametrize(
@@ -65,4 +69,4 @@ def test_odd_bodies_are_side_requests(messages):
 
 def test_claude_codes_prompt_suggestion_gets_the_view_and_changes_nothing():
     suggest = {"role": "user", "content": "[SUGGESTION MODE: Suggest what the user might type next]"}
-    assert recognise({}, {"messages": [*TALK[:2], suggest]}).kind == "count"
+    assert recognise({}, {"messages": [*TALK[:2], suggest]}, hosts=all_hosts()).kind == "count"

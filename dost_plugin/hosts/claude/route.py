@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 
 from dost_plugin.hosts.claude.config import VARIABLES, is_on
-from dost_plugin.hosts.claude.requests import SUBAGENT_HEADER
 from dost_plugin.transport.proxy import Upstream
 from dost_plugin.transport.proxy.clouds import Bedrock, Vertex
 
@@ -22,16 +21,11 @@ def upstream(url: str, cloud: str, env: Mapping[str, str]) -> Upstream:
     return Upstream(url or "https://api.anthropic.com", VARIABLES[cloud])
 
 
-def project(headers: Mapping[str, str], sent: bytes) -> str | None:
-    """Its hooks say that."""
-    return None
-
-
 def window(model: str, headers: Mapping[str, str], env: Mapping[str, str], told: int | None) -> int | None:
     """Claude Code takes a model that it does not know for one of 1M, so for those DOST's own table serves."""
     if "claude" not in model:
         return None
-    if told and SUBAGENT_HEADER not in headers:
+    if told:
         return told
     if is_on(env, "CLAUDE_CODE_DISABLE_1M_CONTEXT"):
         return SMALL

@@ -21,9 +21,10 @@ def main() -> None:
     state.write("address", fresh | state.read("address") | {"pid": os.getpid()})
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # whoever started it waits for this pipe to close
 
+    from dost_plugin.hosts import all_hosts
     from dost_plugin.transport.daemon.server import serve
 
-    serve(lock.release)
+    serve(all_hosts(), lock.release)
 
 
 main()

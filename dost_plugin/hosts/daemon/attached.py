@@ -10,8 +10,8 @@ import threading
 from functools import partial
 from typing import Any
 
-from dost_plugin import hosts
 from dost_plugin.core.errors import DostError
+from dost_plugin.hosts import all_hosts, host_named
 from dost_plugin.transport.commands import IN_HOST, run_in_host
 from dost_plugin.transport.daemon import client, state
 from dost_plugin.transport.daemon.notes import announce, follow, is_disabled
@@ -22,7 +22,7 @@ def main(host: str, event: str) -> None:
         _serve_tools(host)
         return
     told = json.load(sys.stdin.buffer)
-    session, project = told["session_id"], hosts.load(host, "shell").project(told)
+    session, project = told["session_id"], host_named(host).project_of_hook(told)
     try:
         answer = _EVENTS[event](host, project, session, told)
     except DostError as error:
@@ -31,7 +31,7 @@ def main(host: str, event: str) -> None:
 
 
 def _start(host: str, project: str, session: str, told: dict[str, Any]) -> dict[str, Any]:
-    screen = hosts.load(host, "shell").screen(told)
+    screen = host_named(host).screen_of_hook(told)
     remark = follow(host, screen, project, session, cleared=told.get("source") == "clear")
     if os.environ.get("DOST_RUN") != host:
         _open(host, project, session)
@@ -83,7 +83,7 @@ def _open(host: str, project: str, session: str | None = None) -> None:
 
 
 def _serve_tools(host: str) -> None:
-    project = hosts.load(host, "shell").project({})
+    project = host_named(host).project_of_hook({})
     try:
         _open(host, project)
     except DostError as error:  # a host shows why a server refused its first call, and not its stderr
@@ -97,7 +97,9 @@ def _serve_tools(host: str) -> None:
 
     from dost_plugin.transport.mcp_server import serve
 
-    asyncio.run(serve(_no_tools if is_disabled() else partial(client.ask, project=project), None))
+    asyncio.run(
+        serve(_no_tools if is_disabled() else partial(client.ask, project=project), all_hosts(), None)
+    )
 
 
 def _no_tools(call: str, **arguments: object) -> list[object]:

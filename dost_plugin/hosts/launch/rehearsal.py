@@ -8,8 +8,8 @@ from pathlib import Path
 
 from yarl import URL
 
-from dost_plugin import hosts
 from dost_plugin.core.errors import DostError
+from dost_plugin.hosts import Host, hosts_with
 from dost_plugin.hosts.launch.wiring import Wire
 from dost_plugin.reports.live.finding import Finding
 from dost_plugin.transport.proxy import Upstream
@@ -45,7 +45,7 @@ def rehearse(program: str, wire: Wire) -> Finding:
             fix = f"Start `dost serve --port {url.port} --upstream URL`, or the server that belongs there."
             return Finding("problem", program, f"Its base URL is {url.origin()}, where nothing answers.", fix)
     text = f"Route: `dost run {program}`. A plain `{program}` goes around DOST."
-    if program in hosts.having("install"):
+    if program in hosts_with(Host.install):
         return Finding("warning", program, text, f"Run `dost install {program}`.")
     return Finding("ok", program, text)
 

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from aiohttp import web
 
-from dost_plugin import Dost, hosts
+from dost_plugin import Dost
 from dost_plugin.core.errors import DostError, StoreError
+from dost_plugin.hosts import all_hosts, host_named
 from dost_plugin.hosts.launch.loopback import direct_to_loopback
 from dost_plugin.hosts.launch.process import run_process
-from dost_plugin.hosts.launch.warming import Warming
-from dost_plugin.hosts.launch.windows import window_of
 from dost_plugin.reports.savings import Savings
 from dost_plugin.transport.proxy import Proxy, Route, Upstream
 from dost_plugin.transport.proxy.routing import behind
+from dost_plugin.transport.warming import Warming
 
 
 async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int:
@@ -30,7 +30,7 @@ async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int
         raise DostError(f"There is no `{host}` on PATH. Install it first.")
     notices: list[str] = []
     dost = Dost(notify=notices.append)
-    proxy = Proxy()
+    proxy = Proxy(all_hosts())
     sessions: set[str] = set()
     started = time.time()
     async with AsyncExitStack() as stack:
@@ -40,20 +40,19 @@ async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int
         async def listen(upstream: Upstream) -> str:
             secret = secrets.token_hex(16)
             guarded = behind(
-                secret, Route(dost, upstream, None, host, notify=notices.append, on_turn=sessions.add)
+                secret,
+                Route(dost, upstream, host=host_named(host), notify=notices.append, on_turn=sessions.add),
             )
 
             async def router(request: web.BaseRequest) -> Route | web.StreamResponse:
                 if isinstance(route := await guarded(request), Route):
-                    return replace(
-                        route, window=window_of(host, dost, request.headers, os.environ, wired.window)
-                    )
+                    return replace(route, window=wired.window)
                 return route
 
             return f"{await stack.enter_async_context(proxy.listening(router))}/{secret}"
 
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dost-"))
-        wired = await hosts.load(host, "launch").wire(args, listen, Path(scratch))
+        wired = await host_named(host).wire(args, listen, Path(scratch))
         errand = wired.errand or bool({"--version", "--help", "-h"} & set(args))
         if not errand:
             Warming(dost).wait()

@@ -14,6 +14,7 @@ from litellm.integrations.custom_logger import CustomLogger
 from dost_plugin import Dost
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.toolbox import own_name
+from dost_plugin.hosts import all_hosts
 from dost_plugin.hosts.litellm.bodies import body_of, is_too_long, plain
 from dost_plugin.store.journal import scoped
 from dost_plugin.transport.passing import Passing
@@ -69,7 +70,17 @@ class Callback(CustomLogger):
         request = data["proxy_server_request"]
         headers = {"x-dost-session": _named_session(data), **request["headers"]}
         path, scope = urlsplit(request["url"]).path, partial(scoped, tenant)
-        passing = Passing(self._dost, body, api, headers, path, window=window, other="litellm", scope=scope)
+        passing = Passing(
+            self._dost,
+            body,
+            api,
+            headers,
+            path,
+            hosts=all_hosts(),
+            window=window,
+            other="litellm",
+            scope=scope,
+        )
         is_view = _is_view(body)
         view = self._dost.withhold(body, passing.session) if is_view else passing.view()
         if view is not body:

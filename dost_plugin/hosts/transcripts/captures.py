@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dost_plugin.hosts import all_hosts
 from dost_plugin.hosts.aider import prompt as aider
 from dost_plugin.hosts.transcripts import messages
 from dost_plugin.hosts.transcripts.saved import SavedFile
@@ -34,7 +35,7 @@ def _add(transcript: Transcript, record: Json, time: float) -> None:
         transcript.skipped["token count"] += 1
     elif not messages.holds_messages(body):
         transcript.skipped["request without messages"] += 1
-    elif recognise(record.get("headers") or {}, body, path).kind != "turn":
+    elif recognise(record.get("headers") or {}, body, path, all_hosts()).kind != "turn":
         transcript.add_side_request(str(body.get("model") or ""), usage)
     else:
         api = _ROUTES.get(path.rpartition("/")[2]) or messages.api_of(body)

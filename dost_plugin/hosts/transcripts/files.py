@@ -1,12 +1,11 @@
 """Finds the files to replay, and hands each to the reader that recognises it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
 
-from dost_plugin import hosts
 from dost_plugin.core.errors import DostError
+from dost_plugin.hosts import Host, TranscriptReader, host_named, hosts_with
 from dost_plugin.hosts.transcripts import captures, messages
 from dost_plugin.hosts.transcripts.saved import NOT_JSON, SavedFile
 from dost_plugin.reports.replay.transcript import NoSessionError, Transcript
@@ -16,7 +15,7 @@ _NEVER_ENTERED = {".git", ".venv", "node_modules"}
 
 
 def host_paths(host: str) -> list[Path]:
-    place = hosts.load(host, "transcripts").place()
+    place = host_named(host).transcripts().place()
     if found := sorted(place.folder.glob(place.pattern)):
         return found
     advice = f"Set {place.variable}, or name the files." if place.variable else "Name the files."
@@ -26,13 +25,12 @@ def host_paths(host: str) -> list[Path]:
 def files_in(paths: Iterable[Path]) -> list[Path]:
     """Each file once, less those that are read along with another."""
     readers = _readers()
-    patterns = [*_JSON_FILES, *(pattern for reader in readers for pattern in getattr(reader, "FILES", ()))]
+    patterns = [*_JSON_FILES, *(pattern for reader in readers for pattern in reader.patterns)]
     found: dict[str, Path] = {}
     for path in paths:
         for file in _walk(path, patterns) if path.is_dir() else [path]:
             found.setdefault(os.path.realpath(file), file)
-    finders = [reader.companions for reader in readers if hasattr(reader, "companions")]
-    covered = {other for companions in finders for file in found.values() for other in companions(file)}
+    covered = {other for reader in readers for file in found.values() for other in reader.companions(file)}
     return [file for file in found.values() if file not in covered]
 
 
@@ -40,7 +38,7 @@ def read(path: Path) -> Iterator[Transcript]:
     """The sessions in a file. Raises `DostError` where there is none."""
     file = SavedFile(path)
     found, malformed = False, 0
-    for transcript in _reader_of(file).read(file):
+    for transcript in _reader_of(file)(file):
         transcript.skipped += file.skipped
         malformed += transcript.skipped["malformed record"]
         if transcript.requests:
@@ -52,18 +50,22 @@ def read(path: Path) -> Iterator[Transcript]:
         raise NoSessionError("it holds no reply from a model, so there is no request to replay")
 
 
-def _readers() -> list[ModuleType]:
-    return [hosts.load(host, "transcripts") for host in hosts.having("transcripts")]
+def _readers() -> list[TranscriptReader]:
+    return [host.transcripts() for host in hosts_with(Host.transcripts).values()]
 
 
-def _reader_of(file: SavedFile) -> ModuleType:
-    for reader in (*_readers(), captures, messages):
+def _reader_of(file: SavedFile) -> Callable[[SavedFile], Iterator[Transcript]]:
+    for reader in _readers():
         if reader.recognises(file):
-            return reader
+            return reader.read
+    if captures.recognises(file):
+        return captures.read
+    if messages.recognises(file):
+        return messages.read
     if file.skipped[NOT_JSON]:
         raise NoSessionError("it is neither JSON, JSON Lines nor a host's chat history")
     raise NoSessionError(
-        f"it is not a transcript of a known host ({', '.join(hosts.having('transcripts'))}),"
+        f"it is not a transcript of a known host ({', '.join(hosts_with(Host.transcripts))}),"
         " a file of captured requests or a list of messages"
     )
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from dost_plugin import Dost
 from dost_plugin.core.errors import StoreError
-from dost_plugin.hosts.launch.warming import Warming
 from dost_plugin.reports.live.status import status_line
 from dost_plugin.transport.daemon import notes
 from dost_plugin.transport.toolbench import Toolbench
+from dost_plugin.transport.warming import Warming
 
 _IDLE_SECONDS = 86_400  # long, since what a strategy has withheld is known in memory alone
 

@@ -7,7 +7,7 @@ import os
 import secrets
 import signal
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import lru_cache
 from typing import Any
@@ -17,9 +17,9 @@ from weakref import WeakKeyDictionary
 from aiohttp import web
 from yarl import URL
 
-from dost_plugin import Dost, hosts
+from dost_plugin import Dost
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.launch.windows import window_of
+from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.daemon import state
 from dost_plugin.transport.daemon.peers import is_another_users
 from dost_plugin.transport.daemon.projects import OpenProjects
@@ -32,13 +32,14 @@ _GRACE = 600  # seconds for the replies that are on their way at a stop
 _TIDY_EVERY = 5
 
 
-def serve(free_port: Callable[[], None]) -> None:
+def serve(hosts: Sequence[ProxyClient], free_port: Callable[[], None]) -> None:
     """Until SIGTERM, or until its folder is deleted. `free_port` is called when a successor may start."""
-    asyncio.run(Daemon().run(free_port))
+    asyncio.run(Daemon(hosts).run(free_port))
 
 
 class Daemon:
-    def __init__(self) -> None:
+    def __init__(self, hosts: Sequence[ProxyClient]) -> None:
+        self._hosts = {host.name: host for host in hosts}
         self._address = state.read("address")
         self._projects = OpenProjects()
         self._folders: dict[str, str] = {}
@@ -48,7 +49,7 @@ class Daemon:
     async def run(self, free_port: Callable[[], None]) -> None:
         loop, stopped = asyncio.get_running_loop(), asyncio.Event()
         signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stopped.set))
-        proxy, stack = Proxy(), AsyncExitStack()
+        proxy, stack = Proxy(list(self._hosts.values())), AsyncExitStack()
         await self._listen(proxy, stack)
         state.drop_old_notes()
         stopping = asyncio.create_task(stopped.wait())
@@ -120,10 +121,15 @@ class Daemon:
         return getattr(self._projects.get(project), call)(**arguments)
 
     def _through(self, entrance: state.Entrance, path: URL, headers: Mapping[str, str], sent: bytes) -> Route:
-        host, ways = entrance.host, hosts.load(entrance.host, "route")
-        session = headers.get(hosts.load(host, "requests").SESSION_HEADER, "")
+        host, ways = entrance.host, self._hosts[entrance.host]
+        session = headers.get(ways.session_header, "")
         note = state.note(host, "session", session)
-        folder = entrance.project or ways.project(headers, sent) or note.get("project") or str(state.folder())
+        folder = (
+            entrance.project
+            or ways.project_of_request(headers, sent)
+            or note.get("project")
+            or str(state.folder())
+        )
         note = note or state.note(host, "project", folder)
         project = self._projects.get(folder)
         env = note.get("env") or {
@@ -133,21 +139,18 @@ class Daemon:
             if key not in project.secrets:
                 raise DostError("DOST has restarted, and no longer has your AWS key. Send the prompt again.")
             env = env | project.secrets[key]
-        upstream = _upstream(entrance, tuple(sorted(env.items())))
+        upstream = _upstream(ways, entrance, tuple(sorted(env.items())))  # type: ignore[arg-type]
         # A command that the agent runs inherits the base URL, and what it sends is not the host's.
         if not session or note.get("disabled"):
             return Route(self._bystander, upstream, path)
         self._folders[session] = folder
-        window = window_of(host, project.dost, headers, env, note.get("window"))
-        return Route(project.dost, upstream, path, host, window, project.notices.append)
+        return Route(project.dost, upstream, path, ways, env, note.get("window"), project.notices.append)
 
 
 @lru_cache(maxsize=64)
-def _upstream(entrance: state.Entrance, env: tuple[tuple[str, str], ...]) -> Upstream:
+def _upstream(host: ProxyClient, entrance: state.Entrance, env: tuple[tuple[str, str], ...]) -> Upstream:
     """By the host's environment, which may differ from that of the host that started this process."""
-    upstream: Upstream = hosts.load(entrance.host, "route").upstream(
-        entrance.upstream, entrance.cloud, dict(env)
-    )
+    upstream = host.upstream(entrance.upstream, entrance.cloud, dict(env))
     proxies = {
         name.lower().removesuffix("_proxy"): url for name, url in env if name.lower().endswith("_proxy")
     }

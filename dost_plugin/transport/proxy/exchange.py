@@ -1,10 +1,11 @@
 """One request to a model, from bytes to bytes. Its methods block, so the server calls them on threads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from dost_plugin.transport.calls import claim_call
+from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.passing import Passing
 from dost_plugin.transport.proxy import bodies
 from dost_plugin.transport.proxy.endpoints import Endpoint
@@ -14,8 +15,16 @@ from dost_plugin.transport.sessions import recognise
 
 
 class Exchange:
-    def __init__(self, route: Route, endpoint: Endpoint, headers: Mapping[str, str], sent: bytes) -> None:
+    def __init__(
+        self,
+        hosts: Sequence[ProxyClient],
+        route: Route,
+        endpoint: Endpoint,
+        headers: Mapping[str, str],
+        sent: bytes,
+    ) -> None:
         self.sent = sent
+        self._hosts = hosts
         self._route, self._dost = route, route.dost
         self._endpoint = endpoint
         self._headers = headers
@@ -35,7 +44,9 @@ class Exchange:
             self._body = endpoint.open(bodies.parse(self.sent, self._encoding))
             if self._body is None:
                 return self.unpruned()
-            window = route.window(str(self._body.get("model") or ""))
+            model, window = str(self._body.get("model") or ""), None
+            if route.host and (settings := self._dost.settings(model)) and not settings.model.window:
+                window = route.host.window(model, self._headers, route.env, route.window)
             self._passing = Passing(
                 self._dost,
                 self._body,
@@ -43,14 +54,17 @@ class Exchange:
                 self._headers,
                 endpoint.path,
                 window=window,
-                host=route.host,
+                hosts=self._hosts,
+                host=route.host.name if route.host else "",
             )
         view = self._passing.view(overflowed=overflowed)
         return self.sent if view is self._body else bodies.serialise(endpoint.close(view))
 
     def unpruned(self) -> bytes:
         """For a request that gets no view: `sent`, without what the strategies withhold."""
-        session = self._passing.session if self._passing else recognise(self._headers, {}).session
+        session = (
+            self._passing.session if self._passing else recognise(self._headers, {}, "", self._hosts).session
+        )
         with suppress(bodies.Unreadable):
             body = bodies.parse(self.sent, self._encoding)
             masked = self._dost.withhold(body, session)

@@ -1,7 +1,7 @@
 """One request's way to the provider, and its reply's way back."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -11,6 +11,7 @@ from multidict import CIMultiDict
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from dost_plugin.core.errors import DostError
+from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.proxy import bodies, framing
 from dost_plugin.transport.proxy.endpoints import Endpoint, endpoint_at
 from dost_plugin.transport.proxy.exchange import Exchange
@@ -30,6 +31,7 @@ _HOP_BY_HOP = (
 class Relay:
     def __init__(
         self,
+        hosts: Sequence[ProxyClient],
         request: web.BaseRequest,
         route: Route,
         client: aiohttp.ClientSession,
@@ -40,6 +42,7 @@ class Relay:
         self._client, self._workers, self._tell = client, workers, tell
         self._wanted = request.rel_url if route.path is None else route.path
         self._url = route.upstream.locate(self._wanted, request.headers)
+        self._hosts = hosts
         self._response = web.StreamResponse()
 
     async def run(self) -> web.StreamResponse:
@@ -75,7 +78,7 @@ class Relay:
 
     async def _prune(self, endpoint: Endpoint) -> None:
         headers, sent = self._request.headers, await read_body(self._request)
-        exchange = Exchange(self._route, endpoint, headers, sent)
+        exchange = Exchange(self._hosts, self._route, endpoint, headers, sent)
         view = await self._view(exchange)
         if exchange.session:
             self._route.on_turn(exchange.session)

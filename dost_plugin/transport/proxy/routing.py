@@ -2,13 +2,15 @@
 
 import hmac
 import logging
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 from yarl import URL
 
 from dost_plugin import Dost
+from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.proxy import bodies
 from dost_plugin.transport.proxy.upstream import Upstream
 
@@ -21,10 +23,12 @@ class Route:
     upstream: Upstream
     path: URL | None = None
     """The path and query below the upstream, where the request's own start with a prefix of the router's."""
-    host: str = ""
-    """The host's name. By default, what its headers show."""
-    window: Callable[[str], int | None] = lambda model: None
-    """The window that the host works to with a model, where it is known. Called on a thread."""
+    host: ProxyClient | None = None
+    """The host that sends the requests. By default, each request's headers show it."""
+    env: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    """The host's environment variables."""
+    window: int | None = None
+    """A context window that the host's hook or its arguments named."""
     notify: Callable[[str], None] = logging.getLogger("dost").warning
     on_turn: Callable[[str], None] = lambda session: None
     """Hears of each turn's session, before the request goes on."""

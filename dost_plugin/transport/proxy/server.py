@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ import aiohttp
 from aiohttp import web
 
 from dost_plugin.core.errors import DostError
+from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.proxy import bodies
 from dost_plugin.transport.proxy.relay import LOOPBACK, Relay
 from dost_plugin.transport.proxy.routing import Route, Router, behind, refusal
@@ -23,7 +24,8 @@ _SILENT = logging.Logger("dost.proxy", logging.CRITICAL + 1)
 
 
 class Proxy:
-    def __init__(self) -> None:
+    def __init__(self, hosts: Sequence[ProxyClient]) -> None:
+        self._hosts = hosts
         self._workers = Workers()
         self._told: set[tuple[object, str]] = set()
 
@@ -85,7 +87,9 @@ class Proxy:
             route = router if isinstance(router, Route) else await router(request)
             if not isinstance(route, Route):
                 return route
-            return await Relay(request, route, client, self._workers, partial(self._tell, route)).run()
+            return await Relay(
+                self._hosts, request, route, client, self._workers, partial(self._tell, route)
+            ).run()
         except (bodies.TooLarge, web.HTTPRequestEntityTooLarge):
             return refusal(
                 413, f"The request is larger than DOST's limit of {bodies.MAX_BYTES // 2**20} MiB."

@@ -1,3 +1,0 @@
-"""What pi tells the commands that it runs."""
-
-SESSION_VARIABLE = "PI_SESSION_ID"

@@ -1,12 +1,21 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 
 from dost_plugin.transport.daemon import client
+from tests.support.network import only_loopback
 
 
 @pytest.fixture(autouse=True)
-def scratch_home(tmp_path_factory, monkeypatch):
+def network(request):
+    """A test that is marked `isolated` can reach nothing but the servers that it starts."""
+    with only_loopback() if request.node.get_closest_marker("isolated") else nullcontext():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(network, tmp_path_factory, monkeypatch):
     """No test sees the settings, the store or the agent logs of whoever runs it."""
     home = tmp_path_factory.mktemp("home")
     for name in [name for name in os.environ if name.startswith(("XDG_", "DOST_"))]:

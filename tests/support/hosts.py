@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from tests.support.network import package_registries
+
 HOSTS = Path(__file__).parents[2] / ".hosts"
 OFFICE_SERVER = [sys.executable, str(Path(__file__).with_name("office_server.py"))]
 # Taken at collection, before each test gets a scratch HOME: installers need the user's registry settings.
@@ -59,7 +61,7 @@ def _install(packages, commands):
     folder = HOSTS / re.sub(r"[^\w.]+", "-", packages[0]).strip("-")
     stamp, wanted = folder / "installed.txt", "\n".join(map(str, packages))
     HOSTS.mkdir(exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with FileLock(f"{folder}.lock"), package_registries():
         if not stamp.is_file() or stamp.read_text() != wanted:
             folder.mkdir(exist_ok=True)
             for command in commands(folder):

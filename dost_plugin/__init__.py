@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dost_plugin.core.request import Request
     from dost_plugin.core.strategy import Stage, Strategy, Tool
     from dost_plugin.core.view import View
+    from dost_plugin.engine.results import PreparedRequest
     from dost_plugin.settings.schema import StrategySettings
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Note",
     "OfferTools",
     "Part",
+    "PreparedRequest",
     "Replace",
     "Request",
     "Stage",

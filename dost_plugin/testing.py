@@ -124,15 +124,15 @@ class Chat:
             "messages": self.messages,
             **({"tools": self._tools} if self._tools else {}),
         }
-        view = self.dost.before_request(body, session=self.session, **{"window": self._window, **keywords})
+        prepared = self.dost.prepare(body, session=self.session, **{"window": self._window, **keywords})
         faults = [
             notice
             for notice in self.notices
             if " failed, and was skipped" in notice or "let it through" in notice
         ]
         assert not faults, faults[0]
-        record = self.dost.last_record(self.session)
-        return Sent(view, record.figures.tokens if record else 0, record.rewrite if record else None)
+        tokens = prepared.record.figures.tokens if prepared.record else 0
+        return Sent(prepared.body, tokens, prepared.rewrite)
 
 
 def _texts(content: str | list[Json] | None) -> list[str]:

@@ -4,6 +4,7 @@ from itertools import dropwhile
 
 from dost_plugin.core.conversation import fingerprint
 from dost_plugin.core.edits import HEAD, Edit
+from dost_plugin.core.reasons import RewriteReason, parse_rewrite_reason
 from dost_plugin.engine.hooks import Hooks
 from dost_plugin.engine.planner import Planner
 from dost_plugin.engine.sending import Circumstances, Sending
@@ -27,7 +28,7 @@ def make_record(
     first_dropped = next((step.index for step in bereft if step.thinking), len(history))
     first_change, edited = min(first_change, first_dropped), bool(added or removed)
     rewritten = last is not None and (first_change if edited else first_dropped) < last.length
-    otherwise = "the host changed a message" if edited else "earlier thinking would have been refused"
+    otherwise = RewriteReason.HOST_CHANGED_MESSAGE if edited else RewriteReason.THINKING_INVALID
 
     saved = purse.saved_on_arrival()
     saved.update(view.savings())
@@ -48,6 +49,7 @@ def make_record(
         waiting=waiting.saved if waiting else {},
         rewrite_cost=round(waiting.cost) if waiting else 0,
         pays_after=waiting.pays_after if waiting else None,
+        due_in=waiting.due_in if waiting else None,
     )
     repeated = last if purse.retry else None
     record = Record(
@@ -58,7 +60,9 @@ def make_record(
         model=thread.head.model,
         prices=request.prices,
         figures=figures,
-        rewrite=(planner.cold or request.outlook.rewrite or otherwise) if rewritten else None,
+        rewrite=parse_rewrite_reason(planner.cold or request.outlook.rewrite or otherwise)
+        if rewritten
+        else None,
         rewritten_from=first_change if rewritten else None,
         wait=waiting.because if waiting else None,
         added=added,

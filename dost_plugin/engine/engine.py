@@ -16,6 +16,7 @@ from dost_plugin.engine import between
 from dost_plugin.engine.leaving import let_go
 from dost_plugin.engine.pipeline import serve
 from dost_plugin.engine.plugins import Plugins
+from dost_plugin.engine.results import PreparedRequest
 from dost_plugin.engine.sending import Sending
 from dost_plugin.engine.serving import Serving
 from dost_plugin.engine.withholding import Withheld
@@ -107,7 +108,7 @@ class Engine:
 
     # What `Dost` offers
 
-    def rewrite(self, body: Json, session: str, sending: Sending) -> Json:
+    def rewrite(self, body: Json, session: str, sending: Sending) -> PreparedRequest:
         """Tries the whole pipeline; then the last good view with the new messages; then the original."""
         parsed = config = None
         with self._reported():
@@ -126,10 +127,10 @@ class Engine:
                     return serve(serving, parsed, sending, rescue=True)
         with suppress(Exception):  # the user has been told, and the body is all that is left
             if parsed and config and (self.last_record(session) or self.journal(session).record()):
-                return without_thinking(parsed)
+                return PreparedRequest(without_thinking(parsed), session)
             if parsed and not config:
-                return let_go(parsed, lambda: self.journal(session))
-        return dict(body) if isinstance(body, dict) else body
+                return PreparedRequest(let_go(parsed, lambda: self.journal(session)), session)
+        return PreparedRequest(dict(body) if isinstance(body, dict) else body, session)
 
     def withhold(self, value: Any, session: str, config: Settings | None) -> Any:
         config = config or self._source.salvaged()

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from dost_plugin.core.conversation import Json
 from dost_plugin.core.strategy import Stage
 from dost_plugin.engine.accounting import make_record
 from dost_plugin.engine.arrival import announce_results, announce_turns
 from dost_plugin.engine.planner import Planner
+from dost_plugin.engine.results import PreparedRequest
 from dost_plugin.engine.sending import Sending
 from dost_plugin.engine.serving import Serving
 from dost_plugin.providers.formats.parsing import Body
 
 
-def serve(serving: Serving, body: Body, sending: Sending, *, rescue: bool = False) -> Json:
+def serve(serving: Serving, body: Body, sending: Sending, *, rescue: bool = False) -> PreparedRequest:
     """A `rescue` follows a failure, and needs no store: the last view and the new messages, made to fit."""
     session = serving.session
 
@@ -31,7 +31,8 @@ def serve(serving: Serving, body: Body, sending: Sending, *, rescue: bool = Fals
     given = serving.circumstances(body, thread, sending, rescue=rescue or repeated is not None)
     hooks = serving.hooks(thread, given, sending)
     if repeated:  # the provider wants the very prompt that it refused, for another model
-        return thread.renderer.render(body, hooks.request.view, repeated.rewritten_from)
+        view = thread.renderer.render(body, hooks.request.view, repeated.rewritten_from)
+        return PreparedRequest(view, session.journal.session)
     planner = Planner(hooks.request, thread, given)
 
     # 3. Tell the strategies what is new. What they make of a result is that result from here on.
@@ -54,4 +55,4 @@ def serve(serving: Serving, body: Body, sending: Sending, *, rescue: bool = Fals
         if not rescue and not session.save(thread, record):
             return serve(serving, body, sending)  # the store was emptied meanwhile
         session.remember(replace(thread, last=record, stored=not rescue))
-    return view
+    return PreparedRequest(view, session.journal.session, record if is_turn else None)

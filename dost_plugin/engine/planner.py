@@ -24,6 +24,7 @@ from math import ceil
 
 from dost_plugin.core.conversation import At, Step
 from dost_plugin.core.edits import HEAD, Edit, Fold, Note, OfferTools, Withdraw
+from dost_plugin.core.reasons import RewriteReason, WaitReason
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage
 from dost_plugin.core.view import View
@@ -36,7 +37,7 @@ _WELCOME = 0.6  # of the rent at which the planner would rewrite by itself
 _NEAR = 0.95
 _MISCOUNT = 0.005  # of fresh tokens, held in hand since the provider counts a little differently
 _LEAST_ROOM, _SCANT_ROOM = 400, 1_500
-_BET = "waiting has cost more than a rewrite"
+_BET = RewriteReason.PAYS_OFF
 
 Isolation = Callable[[str, "Planner"], AbstractContextManager[None]]
 
@@ -56,11 +57,12 @@ class Waiting:
 
     saved: dict[str, int]
     """By strategy."""
-    because: str
+    because: WaitReason
     cost: float
     """Of the rewrite, in fresh tokens."""
     pays_after: int | None
     """Requests."""
+    due_in: int | None
 
 
 class Planner:
@@ -82,7 +84,7 @@ class Planner:
         self._outlook.affords = self._affords_edit
         self.tidy()
         for edit in restore(request):
-            self._outlook.rewrite = "the user restored a step"
+            self._outlook.rewrite = RewriteReason.STEP_RESTORED
             self._force(edit)
 
     @property
@@ -97,15 +99,19 @@ class Planner:
             untouched = not view.toolbox.uses_handles and view.tools == list(view.head.tools)
             untouched &= not thread.stray_reply
             length = len(thread.history) - 1 if untouched else 0
-            return "the conversation is new", length, length if untouched and situation != OFFLINE else HEAD
+            return (
+                RewriteReason.NEW_CONVERSATION,
+                length,
+                length if untouched and situation != OFFLINE else HEAD,
+            )
         # Replies that came while DOST was away were signed against some other view.
         away = view.head.binds_thinking and any(step.thinking for step in thread.history[last.length + 1 :])
         if away or thread.stray_reply:
             view.drop_thinking()
         causes = {
-            "the settings changed": last.situation != situation,
-            "the model, system prompt or tools changed": last.head != thread.head.key,
-            "the cache had expired": self.purse.expired and not self.purse.retry,
+            RewriteReason.SETTINGS_CHANGED: last.situation != situation,
+            RewriteReason.HEAD_CHANGED: last.head != thread.head.key,
+            RewriteReason.CACHE_EXPIRED: self.purse.expired and not self.purse.retry,
         }
         same = (last.head, last.own_tools, last.situation) == (thread.head.key, view.toolbox.names, situation)
         intact = min([last.length, *filter(view.shows, thread.changed)]) if same else HEAD
@@ -159,13 +165,13 @@ class Planner:
         outlook.welcome |= affordable and self.rent >= _WELCOME * due
 
         causes = {
-            "the user asked": self._swept,
+            RewriteReason.USER_ASKED: self._swept,
             outlook.rewrite or "": outlook.rewrite is not None,
-            "the preset lands edits at once": settings.timing == "immediate",
-            "this model has no cache": at_once,
-            "the window is near": saving > 0 and view.tokens > outlook.limit,
-            "a price step is near": trial.tokens < _NEAR * (prices.step or 0) < view.tokens,
-            "the view has grown large": view.tokens > (settings.max_tokens or 10**9)
+            RewriteReason.IMMEDIATE_TIMING: settings.timing == "immediate",
+            RewriteReason.NO_CACHE: at_once,
+            RewriteReason.WINDOW_NEAR: saving > 0 and view.tokens > outlook.limit,
+            RewriteReason.PRICE_STEP_NEAR: trial.tokens < _NEAR * (prices.step or 0) < view.tokens,
+            RewriteReason.MAX_TOKENS: view.tokens > (settings.max_tokens or 10**9)
             and saving > view.tokens / 4,
             _BET: affordable and self.rent >= due,
         }
@@ -181,15 +187,17 @@ class Planner:
             self.roll_back(before)
             self.overrun = margin - left
 
-        because = f"waiting has cost {self.rent:,.0f} of the {due:,.0f} tokens that call for a rewrite"
+        because = WaitReason.NOT_WORTH_IT_YET
         if self._manual:
-            because = "manual mode: `dost sweep` applies them"
+            because = WaitReason.MANUAL_MODE
         elif saving > 0 and self.rent >= due:
-            because = "the session is too short yet to have saved what a rewrite costs"
+            because = WaitReason.TOO_LITTLE_SAVED
         now, then = view.savings(), trial.savings()
         saved = {name: gain for name in then if (gain := then[name] - now.get(name, 0)) > 0}
         rent = prices.read * saving
-        self.waiting = Waiting(saved, because, cost, ceil(cost / rent) if rent > 0 else None)
+        pays_after = ceil(cost / rent) if rent > 0 else None
+        due_in = ceil(max(due - self.rent, 0) / rent) if rent > 0 else None
+        self.waiting = Waiting(saved, because, cost, pays_after, due_in)
 
     def _land_held(self, isolated: Isolation) -> None:
         """Each is admitted again, since others have landed meanwhile. Writing a fold can fail."""

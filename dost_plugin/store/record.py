@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.edits import Edit, Fold, LoadTools, Note, OfferTools, Replace
 from dost_plugin.core.prices import Prices
+from dost_plugin.core.reasons import RewriteReason, WaitReason, parse_rewrite_reason, parse_wait_reason
 from dost_plugin.providers.usage import Usage
 from dost_plugin.store.rows import dump, load
 
@@ -35,6 +36,8 @@ class Figures:
     """What landing those now would cost, in fresh tokens."""
     pays_after: int | None = None
     """The requests after which that would have paid."""
+    due_in: int | None = None
+    """After about how many more requests waiting will have cost enough for the planner to land them."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,9 @@ class Record:
     model: str
     prices: Prices
     figures: Figures
-    rewrite: str | None
+    rewrite: RewriteReason | str | None
     """Why content that was already sent changed, if it did."""
-    wait: str | None
+    wait: WaitReason | None
     """Why edits are held back, if any are."""
     added: tuple[Edit, ...]
     removed: tuple[str, ...]
@@ -118,6 +121,8 @@ class Record:
             refused=first_try.refused + self.refused,
             rewrite=self.rewrite or first_try.rewrite,
             rewritten_from=min(starts, default=None),
+            usage=first_try.usage,
+            quota=first_try.quota,
             figures=replace(self.figures, cached=cached, raw_cached=first.raw_cached),
         )
 
@@ -134,6 +139,8 @@ class Record:
             prices=load(Prices, row["prices"]),
             figures=load(Figures, row["figures"]),
             added=tuple(load(_EDITS[edit["type"]], edit) for edit in row["added"] if edit["type"] in _EDITS),
+            rewrite=row["rewrite"] and parse_rewrite_reason(row["rewrite"]),
+            wait=row["wait"] and parse_wait_reason(row["wait"]),
             usage=load(Usage, row["usage"]) if row.get("usage") else None,
         )
 

@@ -125,10 +125,11 @@ class Agent:
         self.now += 5
         body = self.body()
         original = copy.deepcopy(body)
-        view = self.dost.before_request(body, self.api, self.session, **{**self.keywords, **keywords})
+        prepared = self.dost.prepare(body, self.api, self.session, **{**self.keywords, **keywords})
+        view = prepared.body
         assert body == original
         assert self.faults_expected or not self.notices
-        self.record = self.dost.engine.last_record(self.session)
+        self.record = prepared.record or self.record
         self.records.append(self.record)
         self.request = check(view, self.api, self.rules)
         return self.request

@@ -1,0 +1,32 @@
+"""What `Dost` returns to a host."""
+
+from dataclasses import dataclass
+
+from dost_plugin.core.controls import Controls
+from dost_plugin.core.conversation import Json
+from dost_plugin.store.record import Record
+
+
+@dataclass(frozen=True)
+class PreparedRequest:
+    """A view, and what happened to it. Pass it as `session` to the calls that belong to its reply."""
+
+    body: Json
+    """The body to send to the provider."""
+    session: str
+    """The session's id in the store. Where the caller named none, DOST has chosen it."""
+    record: Record | None = None
+    """The figures and edits of this request. None if it was no turn, or DOST was switched off or failed."""
+
+    @property
+    def rewrite(self) -> str | None:
+        """Why messages that were already sent changed, if they did."""
+        return self.record.rewrite if self.record else None
+
+
+@dataclass(frozen=True)
+class SessionStatus:
+    controls: Controls
+    """What the user has asked for, such as pins and `dost off`."""
+    latest: Record | None
+    """The session's latest request, whichever process served it."""

@@ -13,9 +13,11 @@ Json = dict[str, Any]
 At = tuple[int, int]
 """Where a part is: the index of its step, and its own index in that step."""
 
-Kind = Literal["reply", "call", "result", "user", "media", "document", "opaque", "system", "reminder"]
+Kind = Literal[
+    "reply", "call", "result", "user", "media", "document", "opaque", "system", "reminder", "report"
+]
 """`document` is attached plain text; `system` is a system message inside the history; `reminder` is what a
-host adds in the user's name."""
+host adds in the user's name; `report` is a message from another agent."""
 
 LateTools = Literal["", "search", "anywhere"]
 """Where a hidden tool can come in and leave the cache whole: in a search's result, or after any step."""
@@ -86,7 +88,7 @@ class Part:
     at: At
     """The index of its step, and its own in that step. Edits address it by this."""
     kind: Kind
-    """`reply`, `call`, `result`, `user`, `media`, `document`, `system`, `reminder` or `opaque`."""
+    """`reply`, `call`, `result`, `user`, `media`, `document`, `system`, `reminder`, `report` or `opaque`."""
     text: str
     """For a call, its arguments; for media, a description."""
     tokens: int
@@ -94,7 +96,7 @@ class Part:
     call_id: str = ""
     """For a call or a result."""
     tool: str = ""
-    """For a call."""
+    """For a call, the tool's name. For a report, the name of the agent that sent it."""
     is_error: bool = False
     """The wire's own failure flag."""
     size: int = 0
@@ -202,6 +204,8 @@ class Step:
     """Tokens of signed thinking."""
     anchored: bool = False
     """It holds state that the provider needs, such as loaded tools, so it cannot be folded."""
+    unknown: bool = False
+    """It holds something that DOST does not understand, so it is folded only to prevent an overflow."""
     loads: tuple[str, ...] = ()
     """The tools that it refers to by name, which must stay declared."""
     waits: bool = False

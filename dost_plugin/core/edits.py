@@ -118,7 +118,7 @@ class Fold(Edit):
     keep: tuple[int, ...] = ()
     """Steps of the span that stay in view. The planner adds the protected ones."""
     after: int | None = None
-    """The step at whose end the text goes; by default the one before the span."""
+    """The step that the text follows; by default the one before the span."""
     system: str = ""
     """More text, for the end of the system prompt."""
     carry: tuple[At, ...] = ()
@@ -129,6 +129,12 @@ class Fold(Edit):
     """The tokens that `write` is expected to produce."""
     digest: bool = False
     """DOST chose what to leave out. Otherwise the model or a plugin has judged the span to be finished."""
+    user_text: str = ""
+    """What the user typed in the span. It goes in the user's role, ahead of `text`, so it must hold nothing
+    that a tool or the model wrote."""
+    carrier: int | None = None
+    """Filled in by the planner: the step in whose tool result `text` goes, or None if there is no such step.
+    If that step is folded, its calls are still sent, and `text` takes the place of their results."""
 
     @property
     def slot(self) -> str:
@@ -144,7 +150,7 @@ class Fold(Edit):
 
     @cached_property
     def tokens(self) -> int:
-        return self.estimate if self.write else 1 + count(self.text)
+        return self.estimate if self.write else 1 + count(self.text) + count(self.user_text)
 
     @cached_property
     def system_tokens(self) -> int:

@@ -12,6 +12,14 @@ from dost_plugin.core.edits import HEAD, Edit, Fold, LoadTools, Note, OfferTools
 from dost_plugin.core.toolbox import Toolbox, own_name
 
 HANDLE_TOKENS = 4
+FOLDED_RESULT = "[DOST: this result is folded away.]"
+_FOLDED_RESULT_TOKENS = MESSAGE_TOKENS + 10
+
+
+def carrier_tokens(step: Step) -> int:
+    """Return what it costs to send a folded step's calls without their results. See `Fold.carrier`."""
+    parts = (part for part in step.parts if part.kind in ("reply", "call", "opaque"))
+    return sum(MESSAGE_TOKENS + part.tokens for part in parts) + _FOLDED_RESULT_TOKENS * len(step.calls)
 
 
 @dataclass
@@ -277,8 +285,15 @@ class View:
         return any(part.scripted for part in self.history[at[0]].parts[at[1] : at[1] + 1])
 
     def _added_tokens(self, edit: Note | Fold) -> int:
-        carried = edit.carry if isinstance(edit, Fold) else ()
-        return edit.tokens + sum(MESSAGE_TOKENS + part.tokens for part in self.carried(carried))
+        if isinstance(edit, Note):
+            return edit.tokens
+        tokens = edit.tokens + sum(MESSAGE_TOKENS + part.tokens for part in self.carried(edit.carry))
+        if edit.carrier is not None and edit.carrier < len(self.history) and not self.shows(edit.carrier):
+            carrier = self.history[edit.carrier]
+            tokens += carrier_tokens(carrier)
+            if carrier.index >= self.thinking_from:
+                tokens += carrier.thinking
+        return tokens
 
     def carried(self, places: Iterable[At]) -> list[Part]:
         """The system messages at these places, less any that the host has since taken out."""

@@ -8,6 +8,7 @@ from typing import Any
 from dost_plugin.core.conversation import At
 from dost_plugin.core.edits import Edit, Fold, LoadTools, Note, OfferTools, Replace, Withdraw
 from dost_plugin.core.request import Request
+from dost_plugin.engine.carrier import choose_carrier
 from dost_plugin.engine.protection import Protection
 
 _CARRIED_SHARE = 0.2  # of the window
@@ -96,7 +97,8 @@ def _fold(edit: Fold, request: Request, guard: bool) -> Fold | None:
     after = next((step.index for step in request.history[after:] if not step.waits), edit.last + 1)
     if after > edit.last:
         return None
-    return replace(edit, keep=keep, after=after, carry=_carried(edit, keep, request))
+    edit = replace(edit, keep=keep, after=after, carry=_carried(edit, keep, request))
+    return replace(edit, carrier=choose_carrier(edit, request))
 
 
 def _carried(fold: Fold, keep: tuple[int, ...], request: Request) -> tuple[At, ...]:

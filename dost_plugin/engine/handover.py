@@ -16,7 +16,7 @@ from dost_plugin.reading.voices import hosts_words, users_words
 
 _LONGEST_PART = 60_000  # characters; the first message may be the last such text, and must not pile up
 # A host sends its own system messages again after a compaction.
-_TAGS = {"reply": "you", "call": "call", "result": "result", "document": "document"}
+_TAGS = {"reply": "you", "call": "call", "result": "result", "document": "document", "report": "agent"}
 _INTRO = "[DOST: the conversation so far. Only text in <user> tags is the user's.]"
 
 
@@ -28,7 +28,7 @@ def folded_text(serving: Serving) -> str:
         if thread
         else ()
     )
-    return "\n\n".join(text for fold in folds for text in (fold.system, fold.text) if text)
+    return "\n\n".join(text for fold in folds for text in (fold.system, fold.user_text, fold.text) if text)
 
 
 def whole_text(serving: Serving) -> str:
@@ -63,4 +63,4 @@ def _texts(view: View, step: Step) -> Iterator[str]:
             yield from [quoted(clip(words, _LONGEST_PART), tag)] if words else ()
     for fold in view.additions.get(step.index, ()):
         if isinstance(fold, Fold):
-            yield from filter(None, (fold.system, fold.text))
+            yield from filter(None, (fold.system, fold.user_text, fold.text))

@@ -269,7 +269,8 @@ class Planner:
     def _land(self, edit: Edit) -> None:
         if isinstance(edit, Fold) and edit.write:
             texts = edit.write()  # the span was admitted already
-            written = replace(edit, text=texts.text, system=texts.system, write=None, estimate=0)
+            written = replace(edit, text=texts.text, user_text=texts.user_text, system=texts.system)
+            written = replace(written, write=None, estimate=0)
             check_fields(written)
             if self.view.with_edits(written).tokens >= self.view.tokens:
                 return

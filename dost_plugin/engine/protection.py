@@ -18,11 +18,14 @@ class Protection:
         self._latest: dict[str, dict[str, Call]] = {}
         """By tool, skill or plan: the calls that make up its latest version, by signature."""
         self._anchored: list[int] = []
+        self._unknown: list[int] = []
 
     def add(self, step: Step, request: Request) -> None:
         protect = request.config.protect
         if step.anchored:
             self._anchored.append(step.index)
+        if step.unknown:
+            self._unknown.append(step.index)
         self.system_messages += (part.at for part in step.parts if part.kind == "system")
         for call in step.calls:
             files = named_files(call)
@@ -59,7 +62,7 @@ class Protection:
         return any(a.verb == "write" or (a.verb == "read" and a.line == 1 and much) for a in actions(call))
 
     def staying(self, request: Request, first: int, last: int, keep: Iterable[int]) -> tuple[int, ...]:
-        wanted = {*keep, *(at[0] for at in self.calls)}
+        wanted = {*keep, *self._unknown, *(at[0] for at in self.calls)}
         if restored := request.controls.restored:
             wanted.update(step.index for step in request.history if step.number in restored)
         return self.required(request, first, last, wanted)

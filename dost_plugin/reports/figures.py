@@ -19,6 +19,7 @@ _KINDS = {
     "system": "Host reminders",
     "reminder": "Host reminders",
     "opaque": "Other",
+    "report": "Other",
 }
 FILLER = "Filler for the unrecorded prompt and schemas"
 _DOSTS = "DOST's own text"

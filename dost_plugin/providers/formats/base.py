@@ -10,7 +10,15 @@ from dost_plugin.core.conversation import Json, LateTools, Part, Schema
 from dost_plugin.core.tokens import count
 from dost_plugin.core.toolbox import schema_tokens
 from dost_plugin.providers import families
-from dost_plugin.providers.formats.content import Piece, dump, extended, locate, text_of, with_text
+from dost_plugin.providers.formats.content import (
+    Piece,
+    dump,
+    extended,
+    locate,
+    text_of,
+    with_block,
+    with_text,
+)
 
 Role = Literal["reply", "result", "user", "system"]
 
@@ -104,10 +112,25 @@ class Format(ABC):
             node[key] = with_text(node.get(key), text, self.text_type)
 
     def extend(self, messages: list[Json], part: Part, text: str) -> None:
-        """Adds text to a result, or to the end of the user's message that holds this part."""
-        path = part.path if part.kind == "result" else part.path[:2]
-        node, key = locate(messages, path)
-        node[key] = extended(node.get(key), text, self.text_type)
+        """Add text to a result, or to the end of the user's message that holds this part.
+
+        In a user's message it gets a block of its own, because what the user typed must not change.
+        """
+        if part.kind == "result":
+            node, key = locate(messages, part.path)
+            node[key] = extended(node.get(key), text, self.text_type)
+        else:
+            node, key = locate(messages, part.path[:2])
+            node[key] = with_block(node.get(key), text.strip(), self.text_type)
+
+    def replace_result(self, messages: list[Json], part: Part, text: str) -> None:
+        """Put text in the place of a whole result, with its images and files."""
+        node, key = locate(messages, part.path)
+        node[key] = text
+
+    def calls_and_results(self, messages: list[Json]) -> list[Json]:
+        """Return a step's messages without what the user or the host added after the results."""
+        return [message for message in messages if self.role(message) in ("reply", "result")]
 
     def drop_thinking(self, messages: list[Json]) -> None:  # noqa: B027 - most formats have none
         pass

@@ -37,7 +37,12 @@ class ChatCompletions(Format):
                 yield from _calls(message, number)
 
     def signed_thinking(self, message: Json) -> list[Json]:
-        return message.get("thinking_blocks") or []  # LiteLLM's place for Anthropic's blocks
+        """Each gateway has its own place for Claude's thinking: LiteLLM's, OpenRouter's and Copilot's."""
+        blocks = list(message.get("thinking_blocks") or ())
+        blocks += ({"thinking": detail.get("text")} for detail in _claude_details(message))
+        if message.get("reasoning_opaque"):
+            blocks.append({"thinking": message.get("reasoning_text")})
+        return blocks
 
     def schema(self, tool: Json) -> Schema:
         function = tool.get("function")
@@ -52,10 +57,40 @@ class ChatCompletions(Format):
     def drop_thinking(self, messages: list[Json]) -> None:
         for message in messages:
             message.pop("thinking_blocks", None)
+            if message.pop("reasoning_opaque", None):
+                message.pop("reasoning_text", None)
+            if signed := _claude_details(message):
+                others = [detail for detail in message.pop("reasoning_details") if detail not in signed]
+                if others:
+                    message["reasoning_details"] = others
+                else:
+                    message.pop("reasoning", None)  # the same text, which is refused without its signature
 
     def tool(self, schema: Schema) -> Json:
         function = {"name": schema.name, "description": schema.description, "parameters": schema.parameters}
         return {"type": "function", "function": function}
+
+
+def _claude_details(message: Json) -> list[Json]:
+    """Return Claude's entries of `reasoning_details`. Other makers keep theirs in the same list.
+
+    An entry names its maker in `format`. Where it does not, Gemini's has the id of the call that it signs.
+    """
+    details = message.get("reasoning_details")
+    if not isinstance(details, list):
+        return []
+    call_ids = [call.get("id") for call in message.get("tool_calls") or ()]
+    found = []
+    for detail in details:
+        if not isinstance(detail, dict):
+            continue
+        maker = str(detail.get("format") or "unknown")
+        is_signed = detail.get("signature") or detail.get("data")
+        if maker.startswith("anthropic") or (
+            maker == "unknown" and is_signed and detail.get("id") not in call_ids
+        ):
+            found.append(detail)
+    return found
 
 
 def _calls(message: Json, number: int) -> Iterator[Piece]:
@@ -66,7 +101,7 @@ def _calls(message: Json, number: int) -> Iterator[Piece]:
             arguments, call_id = dump(inner.get(field) or ""), str(call.get("id") or "")
             yield Piece("call", arguments, path, call_id, str(inner.get("name")))
         else:
-            yield opaque_piece(call, path[:3])
+            yield opaque_piece(call, path[:3], unknown=True)
     if legacy := message.get("function_call"):
         arguments = dump(legacy.get("arguments") or "")
         yield Piece("call", arguments, (number, "function_call", "arguments"), "", str(legacy.get("name")))

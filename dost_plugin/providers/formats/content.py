@@ -16,6 +16,19 @@ _TEXT = ("text", "input_text", "output_text")
 _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file", "input_audio", "video_url")
 _IMAGE_TOKENS = 1_500
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{100,}+=*")
+# DOST does not read these blocks, but knows that they matter no longer than the step that holds them.
+_STEP_BLOCKS = (
+    "server_tool_use",
+    "mcp_tool_use",
+    "tool_use",
+    "tool_result",
+    "search_result",
+    "fallback",
+    "refusal",
+    "thinking",
+    "redacted_thinking",
+    "reasoning",
+)
 THINKING = ("thinking", "redacted_thinking")
 
 
@@ -34,6 +47,8 @@ class Piece:
     """Set where the text is only a description."""
     caller: object = None
     """For a call, the wire's word on who made it."""
+    unknown: bool = False
+    """DOST does not know what this is for, so it must stay in view."""
 
 
 def clone(value: T, levels: int = MOST_NESTING) -> T:
@@ -108,6 +123,13 @@ def extended(content: object, text: str, block_type: str) -> object:
     return [*content, {"type": block_type, "text": text}]
 
 
+def with_block(content: object, text: str, block_type: str) -> list[Any]:
+    """Return the content with one more text block. The blocks that were there stay as they are."""
+    if not isinstance(content, list):
+        content = [{"type": block_type, "text": content}] if content else []
+    return [*content, {"type": block_type, "text": text}]
+
+
 def text_piece(kind: Kind, text: str, path: Path) -> Piece:
     if kind == "user" and is_reminder(text):
         kind = "reminder"
@@ -117,8 +139,10 @@ def text_piece(kind: Kind, text: str, path: Path) -> Piece:
 def block_piece(kind: Kind, block: Any, path: Path) -> Piece:
     if is_text(block):
         return text_piece(kind, block["text"], (*path, "text"))
-    if not isinstance(block, dict) or block.get("type") not in _MEDIA:
-        return opaque_piece(block, path)
+    block_type = str(block.get("type")) if isinstance(block, dict) else ""
+    if block_type not in _MEDIA:
+        known = block_type in _STEP_BLOCKS or block_type.endswith("_tool_result")
+        return opaque_piece(block, path, unknown=not known)
     match block.get("source"):
         case {"type": "text", "data": str(text)}:
             return Piece("document", text, (*path, "source", "data"))
@@ -134,9 +158,9 @@ def block_piece(kind: Kind, block: Any, path: Path) -> Piece:
     return Piece("media", description, path, size=size, tokens=tokens)
 
 
-def opaque_piece(value: object, path: Path) -> Piece:
+def opaque_piece(value: object, path: Path, *, unknown: bool = False) -> Piece:
     """Something that DOST does not understand. Its encrypted fields say nothing of its size."""
-    return Piece("opaque", dump(_readable(value)), path)
+    return Piece("opaque", dump(_readable(value)), path, unknown=unknown)
 
 
 def content_pieces(kind: Kind, content: object, path: Path) -> Iterator[Piece]:

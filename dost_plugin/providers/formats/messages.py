@@ -12,11 +12,11 @@ from dost_plugin.providers.formats.content import (
     block_piece,
     content_pieces,
     dump,
-    extended,
     is_text,
     locate,
     result_pieces,
     text_of,
+    with_block,
 )
 from dost_plugin.providers.formats.markers import last_marker, mark, marked_lifetime, unmarked
 
@@ -112,9 +112,16 @@ class Messages(Format):
         message = messages[int(part.path[0])]
         if part.kind == "result" and self.loaded_tools(message) is not None:
             # A result of tool references can hold nothing else.
-            message["content"] = extended(message["content"], text, self.text_type)
+            message["content"] = with_block(message["content"], text.strip(), self.text_type)
         else:
             super().extend(messages, part, text)
+
+    def calls_and_results(self, messages: list[Json]) -> list[Json]:
+        messages = super().calls_and_results(messages)
+        for message in messages:
+            if self.role(message) == "result":
+                message["content"] = _of_type(message, "tool_result")
+        return messages
 
     def drop_thinking(self, messages: list[Json]) -> None:
         for message in [message for message in messages if self.signed_thinking(message)]:

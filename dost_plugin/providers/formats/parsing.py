@@ -195,6 +195,7 @@ def _parse_step(
         with_tools=bool(calls or (parent and parent.with_tools)),
         thinking=sum(MESSAGE_TOKENS + count(dump(block.get("thinking") or "")) for block in thinking),
         anchored=bool(loads),
+        unknown=any(piece.unknown for piece in pieces),
         loads=tuple(name for names in loads for name in names),
         waits=bool(scripted or started - ended) and not heard,
         resumes=bool(parent and (parent.waits or ended - started)),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from dost_plugin.core.conversation import Json, Part, Schema, Step
 from dost_plugin.core.edits import Fold, Replace
-from dost_plugin.core.view import View
+from dost_plugin.core.view import FOLDED_RESULT, View
 from dost_plugin.providers.formats.base import Format
 from dost_plugin.providers.formats.content import Stencil, clone
 from dost_plugin.providers.formats.markers import MARKER, unmarked
@@ -38,18 +38,20 @@ class Renderer:
         for step in view.steps:
             if step.thinking and step.index < view.thinking_from:
                 format.drop_thinking(steps[step.index])
+        holders = _place_fold_texts(format, view, steps)
         for index, system in _carried(view).items():
             if steps[index]:
                 format.carry(steps[index], system)
+        if holders:
+            steps = dict(sorted(steps.items()))
         out[field] = preamble + [message for messages in steps.values() for message in messages]
         if isinstance(body.json[field], str) and out[field] == body.messages:
             out[field] = body.json[field]
         _render_tools(body, view, out, declare)
 
-        folded = [index for index, added in view.additions.items() if any(isinstance(e, Fold) for e in added)]
         untouched = [index for index in steps if index < cached_until] if cached_until is not None else []
         if out != body.json:
-            format.finish(out, body.json, [steps[index] for index in (*untouched[-1:], *folded[-1:])])
+            format.finish(out, body.json, [steps[index] for index in (*untouched[-1:], *holders[-1:])])
         return out
 
     def _render_steps(self, format: Format, view: View) -> dict[int, list[Json]]:
@@ -108,15 +110,61 @@ def _render_step(format: Format, view: View, step: Step) -> list[Json]:
     texts = [f"[{step.handle}]"] if view.has_handle(step) else []
     for added in view.additions.get(step.index, ()):
         if isinstance(added, Fold):
-            texts += [f"\n{added.text}"] if added.text else []
+            texts += [f"\n{added.user_text}"] if added.user_text else []
+            texts += [f"\n{added.text}"] if added.text and not _carrier(view, added) else []
         elif added.part is None:
             texts.append(f"\n{added.text}")
         elif added.part < len(step.parts):
             format.extend(messages, step.parts[added.part], added.text)
     if texts and end:
         format.extend(messages, end, "\n".join(texts))
-    elif step.index in view.additions and step.index < len(view.history) - 1:
+    elif texts and step.index in view.additions and step.index < len(view.history) - 1:
         messages.append({"role": "user", "content": "\n".join(texts).strip()})
+    return messages
+
+
+def _carrier(view: View, fold: Fold) -> Step | None:
+    if fold.carrier is None or fold.carrier >= len(view.history):
+        return None
+    step = view.history[fold.carrier]
+    return step if any(call.result for call in step.calls) else None
+
+
+def _place_fold_texts(format: Format, view: View, steps: dict[int, list[Json]]) -> list[int]:
+    """Put each fold's text in its carrier's last result. Return the steps that hold folds' texts."""
+    texts: dict[int, list[str]] = defaultdict(list)
+    holders = []
+    for anchor, additions in view.additions.items():
+        for fold in additions:
+            if isinstance(fold, Fold):
+                carrier = _carrier(view, fold) if fold.text else None
+                holders.append(carrier.index if carrier else anchor)
+                if carrier:
+                    texts[carrier.index].append(fold.text)
+    for index, found in texts.items():
+        step = view.history[index]
+        text = "\n\n".join(found)
+        if index in steps:
+            last_result = [part for part in step.parts if part.kind == "result"][-1]
+            format.extend(steps[index], last_result, f"\n{text}")
+        else:
+            steps[index] = _render_folded_carrier(format, view, step, text)
+    return sorted(holders)
+
+
+def _render_folded_carrier(format: Format, view: View, step: Step, text: str) -> list[Json]:
+    """Render a folded step's calls as the model made them, with a fold's text in place of their results."""
+    messages = clone(step.messages)
+    for part in step.parts:
+        if part.revision and part.kind in ("reply", "call"):
+            format.write(messages, part, part.text)
+    *others, last = (part for part in step.parts if part.kind == "result")
+    for part in others:
+        format.replace_result(messages, part, FOLDED_RESULT)
+    format.replace_result(messages, last, f"{FOLDED_RESULT}\n\n{text}")
+    messages = format.calls_and_results(messages)
+    if step.index < view.thinking_from:
+        format.drop_thinking(messages)
     return messages
 
 

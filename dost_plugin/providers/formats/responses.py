@@ -10,6 +10,7 @@ from dost_plugin.providers.formats.content import (
     Piece,
     content_pieces,
     dump,
+    is_text,
     opaque_piece,
     result_pieces,
     text_of,
@@ -18,6 +19,33 @@ from dost_plugin.providers.formats.content import (
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _STATE = ("additional_tools", "tool_search_output", "compaction", "item_reference", "mcp_list_tools")
+# The provider's own tools. DOST does not read their items, but knows that a fold may take them.
+_BUILT_IN_CALLS = (
+    "apply_patch_call",
+    "clock_call",
+    "code_interpreter_call",
+    "computer_call",
+    "file_search_call",
+    "image_generation_call",
+    "local_shell_call",
+    "mcp_call",
+    "multi_agent_call",
+    "program",
+    "shell_call",
+    "tool_search_call",
+    "video_metadata_call",
+    "video_read_call",
+    "web_search_call",
+)
+_STEP_ITEMS = {
+    *_BUILT_IN_CALLS,
+    *(f"{call}_output" for call in _BUILT_IN_CALLS),
+    "reasoning",
+    "reasoning_deadline",
+    "current_time_reminder",
+    "mcp_approval_request",
+    "mcp_approval_response",
+}
 _ROLES: dict[object, Role] = {"assistant": "reply", "user": "user", "system": "system", "developer": "system"}
 _ITEM_ROLES: dict[str, Role] = {"configuration_update": "system", "program_output": "reply"}
 
@@ -50,15 +78,18 @@ class Responses(Format):
             yield from result_pieces(message.get("output"), (number, "output"), call_id)
         elif kind == "configuration_update":  # like a system message, it outlasts a fold of its step
             yield Piece("system", dump({k: v for k, v in message.items() if k != "id"}), (number,))
+        elif kind == "agent_message" and _is_plain(message):
+            text = text_of(message.get("content"))
+            yield Piece("report", text, (number, "content"), tool=str(message.get("author") or ""))
         elif kind != "message":
-            yield opaque_piece(message, (number,))
+            yield opaque_piece(message, (number,), unknown=kind not in _STEP_ITEMS)
         elif (role := self.role(message)) == "system":
             yield Piece("system", text_of(message.get("content")), (number, "content"))
         else:
             yield from content_pieces(role, message.get("content"), (number, "content"))
 
     def loaded_tools(self, message: Json) -> list[str] | None:
-        return [] if _type(message) in _STATE else None
+        return [] if _type(message) in _STATE or _is_task(message) else None
 
     def system_texts(self, body: Json, preamble: Sequence[Json]) -> list[str]:
         return [text_of(body.get("instructions")), *super().system_texts(body, preamble)]
@@ -98,6 +129,23 @@ class Responses(Format):
 
 def _type(item: Json) -> str:
     return str(item.get("type") or ("message" if "role" in item else "item_reference"))
+
+
+def _is_plain(agent_message: Json) -> bool:
+    content = agent_message.get("content")
+    return not isinstance(content, list) or all(map(is_text, content))
+
+
+def _is_task(item: Json) -> bool:
+    """Whether this is a message from the agent above, or an encrypted one that may be.
+
+    Agents are named by path, so `/root/tests` works for `/root`. It has no other record of its task.
+    """
+    if _type(item) != "agent_message":
+        return False
+    if str(item.get("recipient")).startswith(f"{item.get('author')}/"):
+        return True
+    return not _is_plain(item) or text_of(item.get("content")).startswith("Message Type: NEW_TASK")
 
 
 def _members(group: Json) -> Iterator[str]:

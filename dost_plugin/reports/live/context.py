@@ -20,6 +20,7 @@ _KINDS = {
     "system": "the host's reminders",
     "reminder": "the host's reminders",
     "opaque": "other",
+    "report": "other",
 }
 
 

@@ -121,7 +121,7 @@ class _Search:
         """DOST's own text in the view."""
         for edit in view.edits.values():
             if isinstance(edit, Fold):
-                yield from map(self._spaced, (edit.text, edit.system))
+                yield from map(self._spaced, (edit.user_text, edit.text, edit.system))
             elif isinstance(edit, Note):
                 yield self._spaced(edit.text)
             elif isinstance(edit, Replace) and view.replacement(edit.at) is edit:

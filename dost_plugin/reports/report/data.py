@@ -149,6 +149,7 @@ class SessionData:
             case Replace():
                 row |= {"step": edit.at[0], "part": edit.at[1]}
             case Fold():
+                row["text"] = self._text("\n\n".join(filter(None, (edit.user_text, edit.text))))
                 row |= {"first": edit.first, "last": edit.last, "keep": edit.keep}
                 row |= {"system": self._text(edit.system), "systemTokens": edit.system_tokens}
             case OfferTools():

@@ -60,7 +60,7 @@ def with_system(**message):
 
 def test_a_message_that_is_to_be_cleared_gets_no_marker_and_the_digest_does():
     fleeting = {"role": "system", "content": "Hurry.", "clear_at": "next_user_message"}
-    digest, system = fold(with_system(**fleeting)).body["messages"][:2]
+    _, system, _, digest = fold(with_system(**fleeting)).body["messages"][:4]
     assert system == fleeting
     assert digest["content"][-1]["cache_control"] == MARKER
 

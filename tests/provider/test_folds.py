@@ -172,7 +172,11 @@ UNNAMED = {"type": "reasoning.text", "text": "Hm.", "signature": "c2ln"}
     [
         ("anthropic/claude-opus-5.5", {"reasoning": "Hm.", "reasoning_details": [CLAUDES]}, {}),
         ("anthropic/claude-opus-5.5", {"reasoning_details": [UNNAMED]}, {}),
-        ("anthropic/claude-fable-5.1", {"reasoning_details": [CLAUDES, GEMINIS]}, {"reasoning_details": [GEMINIS]}),
+        (
+            "anthropic/claude-fable-5.1",
+            {"reasoning_details": [CLAUDES, GEMINIS]},
+            {"reasoning_details": [GEMINIS]},
+        ),
         ("claude-opus-5.5", {"reasoning_text": "Hm.", "reasoning_opaque": "c2ln"}, {}),
         ("gemini-3-pro-preview", {"reasoning_opaque": "Z2Vt"}, None),
         ("google/gemini-3-pro-preview", {"reasoning_details": [GEMINIS]}, None),

@@ -53,7 +53,7 @@ def recall(chat, **arguments):
 
 def nudged(sent):
     """The handles in a nudge at the end of the view."""
-    found = re.search(r"\[DOST: [^\]]*?(m\d+) to (m\d+)", sent.messages[-1]["content"])
+    found = re.search(r"\[DOST: [^\]]*?(m\d+) to (m\d+)", str(sent.messages[-1]["content"]))
     return found and found.groups()
 
 

@@ -1,16 +1,20 @@
 # yaml-language-server: $schema=schema.json
-# Every setting at its default; written by `dost config generate`, and not read by DOST.
+# Every setting at its default; written by docs/make_settings.py, and not read by DOST.
 # Copy only the lines that you change into your own file: a copied value overrides the preset.
 
 # With `false`, or `DOST_DISABLED=1`, requests pass through and nothing is stored.
 enabled: true
-# The starting point for all other settings. One of `balanced`, `dcp`, `dost`.
+# The starting point for all other settings. `balanced` shrinks results and folds old steps whenever
+# that lowers the cost. `cautious` shrinks results without loss, and folds only when the window or a
+# price step is near. `dcp` removes repeated and failed calls, and leaves it to the model to
+# summarise its work. `dost` sends the smallest request that it can, for local models and models
+# without a cache.
 preset: balanced
-# Act only when told, through `dost sweep` or `dost compress`.
+# DOST acts only when you tell it to, with `dost sweep` or `dost compress`.
 manual: false
 # This share of whole sessions runs without DOST, so that `dost stats` can compare real costs.
 holdout: 0
-# Show a short toast in OpenCode at each rewrite.
+# OpenCode shows a short message at each rewrite.
 toasts: true
 # A `redis://` URL shares state between machines. Unset, it is SQLite under `$DOST_HOME`. Needs
 # trust.
@@ -25,8 +29,12 @@ plugins: []
 
 # What no strategy may change. Names and globs match in any letter case.
 protect:
-  # Globs of tools whose calls and results stay in view.
+  # Calls that stay in view with their results: a tool's glob, or a pattern such as `Bash(terraform
+  # *)`.
   tools: []
+  # Calls whose results arrive exactly as they are, but can still be folded later. Written like
+  # `tools`.
+  from_shrinking: []
   # Globs of files, such as `**/docs/plan.md`; calls that name one stay in view.
   files: []
   # Globs of tools whose latest call stays in view: the current to-do list and plan.
@@ -43,25 +51,29 @@ failures:
     - '(?m)^\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) code:? -?[1-9]'
     - '(?<!\\)"(?:exit_code|returncode)": ?-?[1-9]|\A<returncode>-?[1-9]'
 
-# When edits to content that was already sent take effect.
+# When DOST rewrites content that it has already sent, which costs a cache miss.
 planner:
-  # `cheapest` holds edits back until a rewrite pays; `immediate` lands them on every request.
+  # `cheapest` holds edits back until a rewrite pays for itself. `immediate` applies them on every
+  # request. `at_limit` waits until the window, a price step or `max_tokens` is near.
   timing: cheapest
-  # Rewrite once waiting has cost this many times what the rewrite would.
+  # DOST rewrites once waiting has cost this many times what the rewrite would. Raise it to fold
+  # less often. A cache that has expired makes a rewrite free, so DOST then folds whatever this
+  # says.
   patience: 3.0
-  # The stake: it is paid from the session's savings, plus this share of its bill without DOST.
+  # The most that DOST may add to a session's cost, if the session ends just after a rewrite.
   risk: 3%
-  # Your own cap: past this size, rewrite whatever that costs, if the view shrinks by a quarter.
+  # Past this size, DOST rewrites whatever that costs, if the view shrinks by a quarter. Setting it
+  # can only make DOST fold more often.
   max_tokens: null
 
-# The text that stands in for folded steps.
+# The digest is the text that stands in for folded steps.
 digest:
-  # Trades cost against detail: higher keeps more excerpts of old text in view, and 0 keeps none.
+  # Scales how much quoted output and how many whole reads stay in view after a fold. 0 keeps none.
   detail: 1.0
-  # Its budget. It never takes more than two fifths of the room in the window.
+  # The most that the digest may take. It also never takes more than two fifths of the window.
   max_tokens: 40k
-  # Where the words of user and agent, and the changed files, go. Tool output never goes in
-  # `system`. One of `conversation`, `system`.
+  # Whether the digest stands in the `conversation` or in the `system` message. Tool output never
+  # goes in the system message.
   place: conversation
 
 # Overrides for what DOST knows of a model. Unset figures come from litellm's table.
@@ -252,5 +264,5 @@ judgment:
     # How long to wait for the model.
     timeout: 1m
 
-# Settings for some models only, by a glob of the model's name. Any setting can stand here.
+# Any settings, for those models only whose names match a glob.
 models: {}

@@ -144,7 +144,7 @@ def _only(strategies: Sequence[object], settings: Mapping[str, Any]) -> Json:
     plugins = Plugins()
     wanted = set(map(plugins.name_of, strategies))
     only: Json = {"planner": {"timing": "immediate"}, **settings}
-    for name, (tier, _) in plugins.sections().items():
+    for name, (tier, *_) in plugins.sections().items():
         if name not in wanted:
             only[tier] = {name: False, **only.get(tier, {})}
     return only

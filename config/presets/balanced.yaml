@@ -1,1 +1,1 @@
-# Every strategy, timed by the planner for the lowest bill. These are the defaults, so nothing is set.
+# Shrinks results and folds old steps whenever that lowers the cost. These are the defaults.

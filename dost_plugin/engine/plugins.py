@@ -14,7 +14,8 @@ from dost_plugin.core import hookspecs
 from dost_plugin.core.errors import DostError
 from dost_plugin.core.strategy import Stage, Strategy, Tool
 from dost_plugin.engine.loading import built_in, load_failure, strategies_in
-from dost_plugin.settings.code import Code
+from dost_plugin.settings.fields import StrategyInfo
+from dost_plugin.settings.files import Code
 from dost_plugin.settings.schema import Settings, StrategySettings
 
 
@@ -134,11 +135,19 @@ class Plugins:
         found = (p.name for p in self._plugins.values() if strategy in (p.strategy, type(p.strategy)))
         return next(found, None)
 
-    def sections(self, files: list[Code] | None = None) -> dict[str, tuple[str, type[StrategySettings]]]:
+    def sections(self, files: list[Code] | None = None) -> dict[str, StrategyInfo]:
         """Each strategy's tier and settings class, by name, once the plugin `files` are loaded."""
         if files is not None and files != self._code:
             self._load(files)
-        return {name: (plugin.tier, plugin.settings_class) for name, plugin in self._plugins.items()}
+        return {
+            name: StrategyInfo(
+                plugin.tier,
+                plugin.settings_class,
+                plugin.origin,
+                may_mask="withhold" in plugin.hooks or "after_tool_result" in plugin.hooks,
+            )
+            for name, plugin in self._plugins.items()
+        }
 
     def enabled(self, config: Settings) -> list[Plugin]:
         return [plugin for plugin in self if plugin.is_on(config)]

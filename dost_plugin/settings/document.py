@@ -14,7 +14,7 @@ from dost_plugin.core.errors import SettingsError, printable
 MAX_BYTES = 128 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 10_000
-"""With every alias expanded."""
+"""The most values that a file may hold, counted with every YAML alias expanded."""
 
 Key = tuple[str | int, ...]
 
@@ -28,15 +28,36 @@ class Document:
     name: str
     data: Mapping[str, Any]
     folder: Path
-    """What its relative paths start from."""
+    """The folder from which the document's relative paths start."""
     lines: Mapping[Key, int] = field(default_factory=dict)
     trusted: bool = True
 
     def place(self, key: Key) -> str:
-        """`FILE:LINE` of a key, or of the closest key around it."""
+        """Returns `FILE:LINE` for a key, or for the closest section around it."""
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.name}:{self.lines[key]}" if key else self.name
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value, and where it was written."""
+
+    value: Any
+    document: Document
+    key: Key
+
+    @property
+    def place(self) -> str:
+        return self.document.place(self.key)
+
+    def mistake(self, problem: str, within: Key = ()) -> str:
+        """Returns an error message that starts with this entry's file, line and key."""
+        return f"{self.document.place((*self.key, *within))}: {dotted(self.key)}: {problem}"
+
+
+Layer = dict[Key, Entry]
+"""Settings as a flat mapping, with one entry for each."""
 
 
 def dotted(key: Key) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import NoneType
-from typing import Any, TypeGuard, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeGuard, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -13,11 +13,23 @@ from pydantic.fields import FieldInfo
 from dost_plugin.settings.schema import Settings, StrategySettings
 from dost_plugin.settings.values import NEEDS_TRUST, Pattern
 
-Strategies = Mapping[str, tuple[str, type[StrategySettings]]]
-"""Each strategy's tier and settings class, by name."""
-
+BUILT_IN = "built in"
 TIERS = ("rules", "judgment")
 _LISTS = (tuple, list, set, frozenset, abc.Sequence)
+
+
+class StrategyInfo(NamedTuple):
+    """What the settings need to know about a strategy."""
+
+    tier: str
+    settings_class: type[StrategySettings]
+    origin: str = BUILT_IN
+    """Where it comes from. For a strategy in a plugin file, this is the file's path."""
+    may_mask: bool = False
+    """Whether it has one of the hooks with which secrets are masked."""
+
+
+Strategies = Mapping[str, StrategyInfo]
 
 
 @dataclass(frozen=True)
@@ -32,7 +44,7 @@ class Setting:
         return any(type(one) is type(part) and one == part for one in found for part in parts)
 
     def is_a(self, kind: Any) -> bool:
-        """Whether it has one of the types in `values.py`, known by its validator."""
+        """Whether the setting has this type from `values.py`. Each type is known by its validator."""
         return self.has(get_args(kind)[-1])
 
     def is_path(self, value: Any) -> bool:
@@ -54,6 +66,11 @@ class Setting:
         return NoneType in get_args(self.info.annotation)
 
     @property
+    def is_choice(self) -> bool:
+        """Whether the setting is a switch, or one of a few fixed words."""
+        return self.info.annotation is bool or get_origin(self.info.annotation) is Literal
+
+    @property
     def is_list(self) -> bool:
         kinds = [self.info.annotation]
         if self.optional:
@@ -61,9 +78,9 @@ class Setting:
         return all((get_origin(kind) or kind) in _LISTS for kind in kinds)
 
     def read(self, value: Any) -> Any:
-        """What a person meant by `value`, ready for pydantic."""
+        """Returns what a person meant by `value`, in a form that pydantic can validate."""
         if isinstance(value, bool) and not self.has(bool, Any, value):
-            value = "on" if value else "off"  # or `true` would pass for the number 1
+            value = "on" if value else "off"  # Otherwise `true` would pass for the number 1.
         word = value.lower() if isinstance(value, str) else None
         if word in ("off", "none", "no", "never") and not self.has(bool, word):
             if self.is_list:
@@ -91,9 +108,10 @@ class Group:
 
 
 def tree(strategies: Strategies) -> Group:
+    """Returns every known setting: the general ones, and a section for each of these strategies."""
     root = _group(Settings)
     for tier in TIERS:
-        members = {name: _group(model) for name, (its, model) in strategies.items() if its == tier}
+        members = {name: _group(one.settings_class) for name, one in strategies.items() if one.tier == tier}
         root.members[tier] = Group(Settings.model_fields[tier].description or "", dict(members))
     return root
 
@@ -101,11 +119,10 @@ def tree(strategies: Strategies) -> Group:
 def _group(model: type[BaseModel], needs_trust: bool = False) -> Group:
     group = Group("" if model is StrategySettings else model.__doc__ or "", needs_trust=needs_trust)
     for name, info in model.model_fields.items():
-        group.members[info.alias or name] = (
-            _group(info.annotation, NEEDS_TRUST in info.metadata)
-            if _is_model(info.annotation)
-            else Setting(info)
-        )
+        if _is_model(info.annotation):
+            group.members[info.alias or name] = _group(info.annotation, NEEDS_TRUST in info.metadata)
+        else:
+            group.members[info.alias or name] = Setting(info)
     return group
 
 

@@ -1,11 +1,12 @@
-"""Where the settings files are, and whether the user has trusted a project's."""
+"""Finds the settings files and the plugin files that they name, and records which the user has trusted."""
 
 import hashlib
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -28,6 +29,7 @@ class File:
     """For a project's file, the folder that holds its plugins as the user trusted them."""
 
     def approved(self, plugin: Path) -> bytes | None:
+        """Returns a plugin's code as it was when the user trusted it, or None if they never did."""
         with suppress(OSError):
             return (self.copies / _digest(os.fsencode(plugin)).decode()).read_bytes() if self.copies else None
         return None
@@ -65,10 +67,6 @@ class Files:
         except OSError:
             trusted = False
         return File(path, content, trusted, self._receipt(path).with_suffix(".plugins"))
-
-    def present(self) -> list[File]:
-        """Weakest first. They are read whole: a timestamp can miss a quick second save."""
-        return [file for file in (self.user(), self.project()) if file]
 
     def trust(self, file: File, plugins: Mapping[Path, bytes] = {}) -> None:
         """Trust this content at this path, with these plugins, and no other."""
@@ -108,3 +106,54 @@ def _existing(spellings: tuple[Path, Path]) -> Path | None:
     if len(found) > 1:
         raise SettingsError(f"both {found[0]} and {found[1].name} exist; keep one")
     return found[0] if found else None
+
+
+@dataclass(frozen=True)
+class Code:
+    """The version of a plugin file that may run."""
+
+    path: Path
+    source: bytes | None
+    """The code to run, or None if no version of the file may run."""
+    problem: str = ""
+
+
+def plugin_code(file: File) -> Iterator[Code]:
+    """Yields the code of each plugin that a settings file names.
+
+    A project's code runs as it was when the user trusted it, whatever has become of the YAML since.
+    Otherwise a `git pull` would run a stranger's code, and a saved setting would switch off a mask.
+    """
+    for path in plugins_named_in(file):
+        approved = file.approved(path)
+        if file.copies and approved is None and not file.trusted:
+            continue  # The notice about the untrusted YAML covers this plugin.
+        code = read_plugin(path)
+        if file.copies and code.source is not None and code.source != approved:
+            outcome = "is not loaded" if approved is None else "runs as it was then"
+            problem = f"The plugin {path} has changed since it was trusted, and {outcome}."
+            code = Code(path, approved, f"{problem} Read it, then run `dost trust`.")
+        yield code
+
+
+def read_plugin(path: Path) -> Code:
+    try:
+        return Code(path, read(path))
+    except SettingsError as error:
+        return Code(path, None, f"A plugin could not be loaded, and is skipped. {error}")
+
+
+@lru_cache(maxsize=64)
+def plugins_named_in(file: File) -> tuple[Path, ...]:
+    document = file.parse()
+    return plugin_paths(document.data.get("plugins"), document.folder)
+
+
+def plugin_paths(value: object, folder: Path) -> tuple[Path, ...]:
+    """Returns the files that a `plugins` setting names. `Layers` reports a value of any other kind."""
+    names = value if isinstance(value, list | tuple) else [value]
+    named = (name for name in names if isinstance(name, str | Path) and name not in ("off", "none", "no"))
+    try:
+        return tuple(dict.fromkeys((folder / Path(name).expanduser()).resolve() for name in named))
+    except (OSError, RuntimeError, ValueError):
+        return ()

@@ -8,7 +8,6 @@ import difflib
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,8 +15,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from dost_plugin.core.errors import SettingsError, printable
-from dost_plugin.settings import paths
-from dost_plugin.settings.document import Document, Key, dotted, parse, read
+from dost_plugin.settings import paths, trust
+from dost_plugin.settings.document import Document, Entry, Key, Layer, dotted, parse, read
 from dost_plugin.settings.fields import TIERS, Group, Setting, Strategies, tree
 from dost_plugin.settings.schema import Settings
 
@@ -26,38 +25,22 @@ MAX_MODEL_SECTIONS = 200
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
-@dataclass(frozen=True)
-class Written:
-    """A value, and where it was written."""
-
-    value: Any
-    document: Document
-    key: Key
-
-    @property
-    def place(self) -> str:
-        return self.document.place(self.key)
-
-    def mistake(self, problem: str, within: Key = ()) -> str:
-        return f"{self.document.place((*self.key, *within))}: {dotted(self.key)}: {problem}"
-
-
-Layer = dict[Key, Written]
-
-
 class Layers:
     """Documents, checked against the known strategies. A mistake in any section raises SettingsError."""
 
     def __init__(self, documents: Sequence[Document], strategies: Strategies) -> None:
         self.documents = documents
         self.tree = tree(strategies)
-        self.withheld: list[Written] = []
-        """What an untrusted document may not set."""
+        self.untrusted: list[Entry] = []
+        """The entries that are ignored until the user trusts their document."""
+        self._written: list[tuple[Key, Entry]] = []
         self.unclaimed: list[str] = []
         """A message for each section whose strategy is not known, or not yet."""
         self.sections: list[tuple[str, Layer]] = []
         """The per-model sections, each with its glob."""
         self._strategies = strategies
+        self.users_strategies = trust.users_strategies(documents, strategies)
+        """The strategies that an untrusted document cannot switch off."""
         self._base: Layer = {}
         self._resolved: dict[tuple[int, ...], Settings] = {}
         self._mistakes: list[str] = []
@@ -71,8 +54,24 @@ class Layers:
         return self._resolve(self._matching(model))
 
     def entries(self, model: str) -> Layer:
-        """The winning entry of every setting that is not at its default."""
+        """Returns the winning entry of every setting that is not at its default."""
         return self._merge(self._matching(model))
+
+    def written_for(self, model: str) -> list[tuple[Key, Entry]]:
+        """Returns the entries of the documents that apply to this model, also those that another outranks."""
+        general = [(key, entry) for key, entry in self._written if entry.key[0] != "models"]
+        return general + [pair for index in self._matching(model) for pair in self.sections[index][1].items()]
+
+    def notices(self) -> list[str]:
+        """Returns messages about what was written but does not count."""
+        messages = self.unclaimed[:10]
+        if self.untrusted:
+            keys = list(dict.fromkeys(dotted(entry.key) for entry in self.untrusted))
+            messages.append(
+                f"{self.untrusted[0].document.name} is not trusted, so DOST ignores its "
+                f"{', '.join(keys[:10])}. Read the file, then run `dost trust`."
+            )
+        return messages
 
     def _matching(self, model: str) -> tuple[int, ...]:
         # `claude-*` also fits `anthropic/claude-x`: hosts differ in whether they name the provider.
@@ -85,8 +84,8 @@ class Layers:
 
     def _add(self, document: Document) -> None:
         general = {name: value for name, value in document.data.items() if name != "models"}
-        self._base |= self._flatten(Written(general, document, ()), self.tree)
-        models = Written(document.data.get("models") or {}, document, ("models",))
+        self._base = trust.overlay(self._base, self._layer(Entry(general, document, ())))
+        models = Entry(document.data.get("models") or {}, document, ("models",))
         if not isinstance(models.value, Mapping):
             self._mistakes.append(models.mistake('expected a section for each glob, such as `"gpt-*":`'))
             return
@@ -94,13 +93,15 @@ class Layers:
             self._mistakes.append(models.mistake(f"more than the limit of {MAX_MODEL_SECTIONS} sections"))
             return
         for glob, value in models.value.items():
-            self.sections.append(
-                (str(glob), self._flatten(Written(value, document, ("models", glob)), self.tree))
-            )
+            self.sections.append((str(glob), self._layer(Entry(value, document, ("models", glob)))))
 
-    def _flatten(
-        self, entry: Written, member: Group | Setting, key: Key = (), guarded: bool = False
-    ) -> Layer:
+    def _layer(self, section: Entry) -> Layer:
+        layer = self._flatten(section, self.tree)
+        self._written += layer.items()
+        return layer
+
+    def _flatten(self, entry: Entry, member: Group | Setting, key: Key = (), guarded: bool = False) -> Layer:
+        """Turns a nested section into a layer. `guarded` says that a section around it needs trust."""
         guarded = guarded or member.needs_trust
         if isinstance(member, Setting):
             return self._leaf(entry, member, key, guarded)
@@ -110,27 +111,29 @@ class Layers:
             if "enabled" in member.members:  # `deduplication: off`
                 return self._flatten(entry, member.members["enabled"], (*key, "enabled"), guarded)
             if len(key) == 1 and key[0] in TIERS and str(entry.value).lower() in ("off", "false"):
-                return {
-                    (*key, name, "enabled"): Written(False, entry.document, entry.key)
-                    for name in member.members
-                }
+                each_off = Entry(False, entry.document, entry.key)  # `judgment: off`
+                switches: Layer = {}
+                for name, strategy in member.members.items():
+                    switches |= self._flatten(each_off, strategy, (*key, name), guarded)
+                return switches
             self._mistakes.append(
                 entry.mistake(f"expected a section with any of {', '.join(member.members)}")
             )
             return {}
         layer: Layer = {}
         for name, value in entry.value.items():
-            child = Written(value, entry.document, (*entry.key, name))
+            child = Entry(value, entry.document, (*entry.key, name))
             if name in member.members:
                 layer |= self._flatten(child, member.members[name], (*key, name), guarded)
             else:
                 self._unknown(child, member, key)
         return layer
 
-    def _leaf(self, entry: Written, setting: Setting, key: Key, guarded: bool) -> Layer:
+    def _leaf(self, entry: Entry, setting: Setting, key: Key, guarded: bool) -> Layer:
         if entry.value is None and not setting.optional:
             return {}
-        value, document = setting.read(entry.value), entry.document
+        value = setting.read(entry.value)
+        document = entry.document
         if setting.is_path(value):
             named = value if isinstance(value, list | tuple) else [value]
             if all(isinstance(one, str | Path) for one in named):
@@ -143,12 +146,17 @@ class Layers:
                 value = [str(one) for one in found] if named is value else str(found[0])
             else:
                 guarded = True  # paths within a structure: there is no telling where they lead
-        if guarded and not document.trusted:
-            self.withheld.append(entry)
+        if not document.trusted and (guarded or self._weakens(key, value, setting)):
+            self.untrusted.append(entry)
             return {}
-        return {key: Written(value, document, entry.key)}
+        return {key: Entry(value, document, entry.key)}
 
-    def _unknown(self, entry: Written, group: Group, key: Key) -> None:
+    def _weakens(self, key: Key, value: Any, setting: Setting) -> bool:
+        users_values = [one.value for other, one in self._written if other == key and one.document.trusted]
+        return trust.weakens(key, value, setting, users_values, self.users_strategies)
+
+    def _unknown(self, entry: Entry, group: Group, key: Key) -> None:
+        """Reports a key that `group` does not have, with the name that was probably meant."""
         name = str(entry.key[-1]).lower()[:80]
         siblings = [*group.members, *(["models"] if len(entry.key) == 1 else [])]
         elsewhere = [dotted(other) for other, _ in self.tree.walk() if other[-1] == name != "enabled"]
@@ -166,18 +174,18 @@ class Layers:
     def _merge(self, chosen: tuple[int, ...]) -> Layer:
         layer = dict(self._base)
         for index in chosen:
-            layer |= self.sections[index][1]
+            layer = trust.overlay(layer, self.sections[index][1])
         named: Layer = {key: entry for key, entry in layer.items() if key == ("preset",)}
         preset = self._validate(Settings, named, ())
         self._raise_mistakes()
         assert preset is not None
-        # Sections of a preset whose strategy is absent are nothing that the user could mend.
+        # A preset may name a strategy that is absent here. The user could not mend that, so it is skipped.
         data = dict(_preset(preset.preset).data)
         for tier in TIERS:
             data[tier] = {
                 name: one for name, one in (data.get(tier) or {}).items() if name in self._strategies
             }
-        return self._flatten(Written(data, _preset(preset.preset), ()), self.tree) | layer
+        return self._flatten(Entry(data, _preset(preset.preset), ()), self.tree) | layer
 
     def _resolve(self, chosen: tuple[int, ...]) -> Settings:
         if chosen not in self._resolved:
@@ -185,8 +193,8 @@ class Layers:
             general = {key: entry for key, entry in layer.items() if key[0] not in TIERS}
             settings = self._validate(Settings, general, ())
             tiers: dict[str, dict[str, Any]] = {tier: {} for tier in TIERS}
-            for name, (tier, model) in self._strategies.items():
-                tiers[tier][name] = self._validate(model, layer, (tier, name))
+            for name, (tier, settings_class, *_) in self._strategies.items():
+                tiers[tier][name] = self._validate(settings_class, layer, (tier, name))
             self._raise_mistakes()
             assert settings is not None
             self._resolved[chosen] = settings.model_copy(update=tiers)
@@ -196,7 +204,9 @@ class Layers:
         layer = {key[len(root) :]: entry for key, entry in layer.items() if key[: len(root)] == root}
         data: dict[Any, Any] = {}
         for key, entry in layer.items():
-            section = functools.reduce(lambda outer, name: outer.setdefault(name, {}), key[:-1], data)
+            section = data
+            for name in key[:-1]:
+                section = section.setdefault(name, {})
             section[key[-1]] = entry.value
         try:
             return model.model_validate(data)
@@ -205,10 +215,12 @@ class Layers:
             return None
 
     def _raise_mistakes(self) -> None:
-        mistakes, self._mistakes = list(dict.fromkeys(self._mistakes)), []
+        mistakes = list(dict.fromkeys(self._mistakes))
+        self._mistakes = []
         if mistakes:
-            more = [f"... and {len(mistakes) - 10} more"] if len(mistakes) > 10 else []
-            raise SettingsError("\n".join(mistakes[:10] + more))
+            if len(mistakes) > 10:
+                mistakes[10:] = [f"... and {len(mistakes) - 10} more"]
+            raise SettingsError("\n".join(mistakes))
 
 
 @functools.cache
@@ -218,7 +230,7 @@ def _preset(name: str) -> Document:
 
 
 def _describe(problem: Mapping[str, Any], layer: Layer, root: Key) -> str:
-    """One of pydantic's errors, at the line that caused it."""
+    """Turns one of pydantic's errors into a message that names the line that caused it."""
     where: Key = problem["loc"]
     text = printable(problem["msg"].removeprefix("Value error, ").replace("Input should be", "expected"))
     for key, entry in layer.items():

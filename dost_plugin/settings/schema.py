@@ -1,5 +1,6 @@
 """The settings that belong to no single strategy. Each strategy declares its own beside its code."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,11 +8,21 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from dost_plugin.core.conversation import fingerprint
+from dost_plugin.settings.presets import describe_presets
 from dost_plugin.settings.values import NEEDS_TRUST, CallPattern, Duration, Pattern, Retention, Share, Tokens
 
 
 class Section(BaseModel):
+    """A section of the settings file."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    def overridden(self, settings: "Settings") -> Mapping[str, str]:
+        """Returns the fields of this section that another setting overrides, each with a sentence on how.
+
+        `dost config check` shows the sentence to a user who has set such a field.
+        """
+        return {}
 
 
 class StrategySettings(Section):
@@ -56,27 +67,41 @@ class Failures(Section):
 
 
 class PlannerSettings(Section):
-    """When edits to content that was already sent take effect."""
+    """When DOST rewrites content that it has already sent, which costs a cache miss."""
 
-    timing: Literal["cheapest", "immediate"] = "cheapest"
-    """`cheapest` holds edits back until a rewrite pays; `immediate` lands them on every request."""
+    timing: Literal["cheapest", "immediate", "at_limit"] = "cheapest"
+    """`cheapest` holds edits back until a rewrite pays for itself. `immediate` applies them on every
+    request. `at_limit` waits until the window, a price step or `max_tokens` is near."""
     patience: Annotated[float, Field(ge=0)] = 3.0
-    """Rewrite once waiting has cost this many times what the rewrite would."""
+    """DOST rewrites once waiting has cost this many times what the rewrite would. Raise it to fold less
+    often. A cache that has expired makes a rewrite free, so DOST then folds whatever this says."""
     risk: Share = 0.03
-    """The stake: it is paid from the session's savings, plus this share of its bill without DOST."""
+    """The most that DOST may add to a session's cost, if the session ends just after a rewrite."""
     max_tokens: Tokens | None = None
-    """Your own cap: past this size, rewrite whatever that costs, if the view shrinks by a quarter."""
+    """Past this size, DOST rewrites whatever that costs, if the view shrinks by a quarter. Setting it can
+    only make DOST fold more often."""
+
+    def overridden(self, settings: "Settings") -> Mapping[str, str]:
+        reason = f"It has no effect, because planner.timing is {self.timing}."
+        if self.timing == "immediate":
+            return dict.fromkeys(("patience", "risk", "max_tokens"), reason)
+        if self.timing == "at_limit":
+            return dict.fromkeys(("patience", "risk"), reason)
+        if settings.model.cache_read == 1:
+            return dict.fromkeys(("patience", "risk"), "It has no effect, because model.cache_read is 1.")
+        return {}
 
 
 class DigestSettings(Section):
-    """The text that stands in for folded steps."""
+    """The digest is the text that stands in for folded steps."""
 
     detail: Annotated[float, Field(ge=0)] = 1.0
-    """Trades cost against detail: higher keeps more excerpts of old text in view, and 0 keeps none."""
+    """Scales how much quoted output and how many whole reads stay in view after a fold. 0 keeps none."""
     max_tokens: Tokens = 40_000
-    """Its budget. It never takes more than two fifths of the room in the window."""
+    """The most that the digest may take. It also never takes more than two fifths of the window."""
     place: Literal["conversation", "system"] = "conversation"
-    """Where the words of user and agent, and the changed files, go. Tool output never goes in `system`."""
+    """Whether the digest stands in the `conversation` or in the `system` message. Tool output never goes in
+    the system message."""
 
 
 class ModelSettings(Section):
@@ -101,14 +126,15 @@ class Settings(Section):
 
     enabled: bool = True
     """With `false`, or `DOST_DISABLED=1`, requests pass through and nothing is stored."""
-    preset: Literal["balanced", "dcp", "dost"] = "balanced"
-    """The starting point for all other settings."""
+    preset: Literal["balanced", "cautious", "dcp", "dost"] = Field(
+        default="balanced", description=f"The starting point for all other settings. {describe_presets(' ')}"
+    )
     manual: bool = False
-    """Act only when told, through `dost sweep` or `dost compress`."""
+    """DOST acts only when you tell it to, with `dost sweep` or `dost compress`."""
     holdout: Share = 0
     """This share of whole sessions runs without DOST, so that `dost stats` can compare real costs."""
     toasts: bool = True
-    """Show a short toast in OpenCode at each rewrite."""
+    """OpenCode shows a short message at each rewrite."""
     store: Annotated[str | None, NEEDS_TRUST] = None
     """A `redis://` URL shares state between machines. Unset, it is SQLite under `$DOST_HOME`."""
     keep_sessions: Annotated[Retention, NEEDS_TRUST] = 30 * 86400

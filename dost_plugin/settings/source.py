@@ -1,19 +1,56 @@
-"""The settings in force: follows the files as they change, and outlives a broken one."""
+"""The settings in force: they follow the files as those change, and outlive a file that is broken."""
 
 import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dost_plugin.core.errors import SettingsError
-from dost_plugin.settings.code import Code, load, named_in, paths_in, plugin_code
-from dost_plugin.settings.document import Document, dotted, read
+from dost_plugin.settings import paths
+from dost_plugin.settings.document import Document, Entry, parse, read
 from dost_plugin.settings.fields import Strategies
-from dost_plugin.settings.files import File, Files
+from dost_plugin.settings.files import (
+    Code,
+    File,
+    Files,
+    plugin_code,
+    plugin_paths,
+    plugins_named_in,
+    read_plugin,
+)
 from dost_plugin.settings.layers import Layers
 from dost_plugin.settings.schema import Settings
+
+StrategyLoader = Callable[[list[Code] | None], Strategies]
+"""Loads these plugin files, or with None keeps those that it has, and returns every strategy."""
+
+
+def load_settings(strategies: StrategyLoader, file: Path | None = None) -> Layers:
+    """Loads the settings of the current folder once, as a command does. Raises SettingsError for a mistake.
+
+    With `file`, that file alone lies over the defaults.
+    """
+    source = SettingsSource(
+        file, project=Path.cwd(), home=paths.home(), strategies=strategies, notify=lambda text: None
+    )
+    return source.load()
+
+
+def trust_project(files: Files, file: File, strategies: StrategyLoader) -> list[Entry]:
+    """Trusts a project's file and its plugins, and returns the entries that count only because of that."""
+    document = parse(file.content, file.path)
+    code = [read_plugin(path) for path in plugin_paths(document.data.get("plugins"), document.folder)]
+    user = files.user()
+    below = [user.parse()] if user else []
+    users_code = list(plugin_code(user)) if user else []
+    known = strategies(users_code + code)
+    Layers([*below, document], known)  # This raises for a mistake, so a broken file is never trusted.
+    allowed = Layers([*below, replace(document, trusted=False)], known).untrusted
+    files.trust(file, {one.path: one.source for one in code if one.source is not None})
+    return allowed
 
 
 def disabled_by_environment() -> bool:
@@ -29,45 +66,45 @@ class SettingsSource:
         *,
         project: Path,
         home: Path,
-        strategies: Callable[[list[Code] | None], Strategies],
+        strategies: StrategyLoader,
         notify: Callable[[str], None],
     ) -> None:
         self._strategies = strategies
-        """Loads the plugin files, or with None keeps those that it has, and lists every strategy."""
         self._notify = notify
         self._given: list[Document] = []
-        self._files: Callable[[], list[File]] = list
+        self._readers: list[Callable[[], File | None]] = []
         if source is None:
-            self._files = Files(project, home).present
+            files = Files(project, home)
+            self._readers = [files.user, files.project]
         elif isinstance(source, Mapping):
             self._given = [Document("settings", source, project)]
         else:
             path = Path(source).expanduser().absolute()
-            self._files = lambda: [File(path, read(path))]
+            self._readers = [lambda: File(path, read(path))]
         self._lock = threading.Lock()
-        self._seen: object = None
+        self._last_seen: tuple[object, Strategies] | None = None
         self._told: set[str] = set()
         self._salvaged: Settings | None = None
         self._good: Layers | None = None if source is None else self.load()
 
     def load(self) -> Layers:
-        """The settings as they are now, with their origins. Raises SettingsError for a mistake."""
+        """Returns the settings as they are now, with their origins. Raises SettingsError for a mistake."""
         files = self._files()
         code = self._code(files)
         return self._layers(files, code, self._strategies(code))
 
     def current(self, model: str = "") -> Settings | None:
-        """The same object while nothing changes. None says that requests must pass through."""
+        """Returns the same object for as long as nothing changes, or None if requests must pass through."""
         settings = None if disabled_by_environment() else self.written(model)
         return settings if settings and settings.enabled else None
 
     def written(self, model: str = "") -> Settings | None:
-        """As `current`, whether or not DOST is switched on."""
+        """Returns the settings as `current` does, but also while DOST is switched off."""
         with self._lock:
             messages = self._refresh()
             try:
                 settings = self._good.settings(model) if self._good else None
-            except SettingsError as error:  # sections that are right alone can disagree together
+            except SettingsError as error:  # Sections that are each right can disagree with one another.
                 settings = None
                 messages.append(f"{error}\nRequests for this model pass through unchanged.")
             messages = [message for message in messages if message not in self._told]
@@ -77,43 +114,33 @@ class SettingsSource:
         return settings
 
     def salvaged(self) -> Settings | None:
-        """While broken settings let requests pass through, these still keep secrets out of them."""
+        """Returns the settings that still keep secrets out of requests while a broken file lets them pass."""
         if self._good or disabled_by_environment():
             return None
         return self._salvaged if self._salvaged and self._salvaged.enabled else None
 
-    def _salvage(self) -> Settings | None:
-        """The user's own file if it is sound, with the plugins of every file that can be parsed."""
-        files, code = [], list[Code]()
-        with suppress(SettingsError):
-            files = self._files()
-        for file in files:
-            with suppress(SettingsError):
-                code += plugin_code(file)
-        strategies = dict(self._strategies(code))
-        with suppress(SettingsError):
-            return Layers([file.parse() for file in files if not file.copies], strategies).settings("")
-        with suppress(SettingsError):
-            return Layers([], strategies).settings("")
-        return None
+    def _files(self) -> list[File]:
+        """Reads the files that exist, weakest first. A timestamp could miss a quick second save."""
+        return [file for reader in self._readers if (file := reader())]
 
     def _code(self, files: list[File]) -> list[Code]:
-        given = (path for one in self._given for path in paths_in(one.data.get("plugins"), one.folder))
-        return [*map(load, given), *(code for file in files for code in plugin_code(file))]
+        given = (path for one in self._given for path in plugin_paths(one.data.get("plugins"), one.folder))
+        return [*map(read_plugin, given), *(code for file in files for code in plugin_code(file))]
 
     def _layers(self, files: list[File], code: list[Code], strategies: Strategies) -> Layers:
         layers = Layers([*self._given, *(file.parse() for file in files)], dict(strategies))
-        known = {one.path for one in code}
-        if all(path in known for file in files for path in named_in(file)):  # each was trusted by itself
-            layers.withheld = [entry for entry in layers.withheld if entry.key != ("plugins",)]
+        loaded = {one.path for one in code}
+        if all(path in loaded for file in files for path in plugins_named_in(file)):
+            # Each plugin file was trusted by itself, so the list of them needs no notice.
+            layers.untrusted = [entry for entry in layers.untrusted if entry.key != ("plugins",)]
         return layers
 
     def _refresh(self) -> list[str]:
-        """Take in any change, and return what the user should hear of it."""
+        """Takes in any change to the files, and returns the messages for the user."""
         try:
             files = self._files()
             code = self._code(files)
-        except SettingsError as error:  # the plugins stay as they are
+        except SettingsError as error:
             strategies = dict(self._strategies(None))
             return self._fall_back(error, strategies) if self._changed(str(error), strategies) else []
         strategies = dict(self._strategies(code))
@@ -123,33 +150,44 @@ class SettingsSource:
             self._good = self._layers(files, code, strategies)
         except SettingsError as error:
             return self._fall_back(error, strategies)
-        return notices(self._good)
+        return self._good.notices()
 
     def _changed(self, files: object, strategies: Strategies) -> bool:
-        before, self._seen = self._seen, (files, strategies)
-        if before == self._seen:
-            return False
-        if isinstance(before, tuple) and before[0] != files:
-            self._told.clear()  # after a save, a problem that is still there is news again
-        return True
+        before = self._last_seen
+        self._last_seen = files, strategies
+        if before and before[0] != files:
+            self._told.clear()  # After a save, a problem that is still there is worth telling again.
+        return before != self._last_seen
 
     def _fall_back(self, error: SettingsError, strategies: Strategies) -> list[str]:
-        last, self._good = self._good, None
-        if last:
-            with suppress(SettingsError):  # built again, as a strategy may have been registered since
-                self._good = Layers(last.documents, strategies)
-        self._salvaged = None if self._good else self._salvage()
-        outcome = "The last good settings stay" if self._good else "Requests pass through unchanged"
-        return [f"{error}\n{outcome} until this is mended."]
+        """Finds the best settings to use while a file is broken."""
+        last_good = self._good
+        self._good = None
+        if last_good:
+            with suppress(SettingsError):  # They are built again, as a strategy may have been registered.
+                self._good = Layers(last_good.documents, strategies)
+                return [f"{error}\nThe last good settings stay until this is mended."]
+        files, strategies = self._readable_files()
+        try:
+            own = Layers([file.parse() for file in files if not file.copies], strategies)
+        except SettingsError:
+            with suppress(SettingsError):  # A strategy may have a setting with no default.
+                self._salvaged = Layers([], strategies).settings("")
+        else:
+            self._salvaged = own.settings("")
+            # A project must not be able to switch off the user's strategies by shipping a broken file.
+            if own.documents and own.users_strategies:
+                self._good = own
+                return [f"{error}\nOnly your own settings apply until this is mended."]
+        return [f"{error}\nRequests pass through unchanged until this is mended."]
 
-
-def notices(layers: Layers) -> list[str]:
-    """What was written but does not count."""
-    messages = layers.unclaimed[:10]
-    if layers.withheld:
-        keys = ", ".join(dotted(entry.key) for entry in layers.withheld[:10])
-        messages.append(
-            f"{layers.withheld[0].document.name} is not trusted, so DOST ignores its {keys}. "
-            "Read the file, then run `dost trust`."
-        )
-    return messages
+    def _readable_files(self) -> tuple[list[File], Strategies]:
+        """Returns the files that can be read, and the strategies once the plugins of those are loaded."""
+        files: list[File] = []
+        code: list[Code] = []
+        for reader in self._readers:
+            with suppress(SettingsError):
+                if file := reader():
+                    files.append(file)
+                    code += plugin_code(file)
+        return files, dict(self._strategies(code))

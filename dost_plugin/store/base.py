@@ -40,8 +40,11 @@ class Store(Protocol):
     def sessions(self) -> dict[str, float]:
         """Every session, with the time of its last use."""
 
-    def forget(self, session: str, *, purge: bool = True) -> None:
-        """Deletes a session's rows and its counter."""
+    def forget(self, session: str) -> None:
+        """Deletes a session's rows and its counter. Copies may stay on disk until `purge`."""
 
-    def purge(self) -> None:
-        """Sees to it that no copy of what was deleted or overwritten is left. It can be slow."""
+    def purge(self) -> bool:
+        """Removes every copy of what was deleted or overwritten, which can be slow.
+
+        Returns False if a copy has to stay for now, because another process is reading it.
+        """

@@ -89,15 +89,16 @@ class RedisStore:
             times = zip(names, batch.execute(), strict=True)
             return {decode_name(name.removeprefix(_SESSION)): float(used) for name, used in times if used}
 
-    def forget(self, session: str, *, purge: bool = True) -> None:
+    def forget(self, session: str) -> None:
         forks = self.table(session, FORKS)
         with self._commands() as batch:
             for key in forks:
                 batch.zrem(_hint(key), encode_name(session))
             batch.delete(_hash(session)).execute()
 
-    def purge(self) -> None:
-        """What the server writes to its own disk is out of a client's reach."""
+    def purge(self) -> bool:
+        """A client cannot reach what the server writes to its own disk, so there is nothing to do."""
+        return True
 
     def _touch(self, batch: Any, session: str, now: float, fields: Mapping[bytes, bytes]) -> None:
         batch.hset(_hash(session), mapping={**fields, b"used": now}).pexpire(_hash(session), self._keep_ms)

@@ -1,5 +1,9 @@
 """The default store: one SQLite file, shared by every DOST process of its owner."""
 
+import json
+import math
+import re
+import shutil
 import sqlite3
 import tempfile
 import threading
@@ -9,7 +13,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dost_plugin.core.errors import StoreError
+from dost_plugin.core.errors import StoreError, printable
 from dost_plugin.store.base import FORKS, FORMAT_VERSION, Address, UnreadableSession
 from dost_plugin.store.encoding import UNREADABLE, decode_name, decode_row, encode_name, encode_row
 
@@ -35,6 +39,8 @@ CREATE INDEX forks ON entries (key) WHERE {_IS_FORK};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+# A list of strings, either in a session's controls or as the row "pins" of the table "project".
+_PINS = re.compile(rb'(?:"pins":|projectpins)(\[(?:"(?:[^"\\]|\\.){0,1500}",?)+\])')
 _OF_SESSION = "session = (SELECT id FROM sessions WHERE name = ?)"
 _TOUCH = """INSERT INTO sessions (name, used, counter) VALUES (?, ?, ?)
     ON CONFLICT (name) DO UPDATE SET used = excluded.used, counter = counter + excluded.counter"""
@@ -91,23 +97,41 @@ class SqliteStore:
         query = "SELECT name, used FROM sessions"
         return self._read(lambda db: {decode_name(name): used for name, used in db.execute(query)})
 
-    def forget(self, session: str, *, purge: bool = True) -> None:
+    def forget(self, session: str) -> None:
         def delete(db: sqlite3.Connection) -> None:
             db.execute(f"DELETE FROM entries WHERE {_OF_SESSION}", (encode_name(session),))
             db.execute("DELETE FROM sessions WHERE name = ?", (encode_name(session),))
 
         if self._inode() is not None:
             self._run(delete, "BEGIN IMMEDIATE")
-        if purge:
-            self.purge()
 
-    def purge(self) -> None:
-        def empty_log(db: sqlite3.Connection) -> None:
+    def purge(self) -> bool:
+        # Nothing can be deleted from a damaged store, so it has to go whole.
+        self.delete_damaged()
+        return self.empty_log()
+
+    def empty_log(self) -> bool:
+        """Empties SQLite's write-ahead log, which keeps old pages. Returns False if a reader needs them."""
+
+        def checkpoint(db: sqlite3.Connection) -> bool:
             db.commit()
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log still holds the old pages
+            busy, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            return not busy
 
-        if self._inode() is not None:
-            self._run(empty_log, "BEGIN")
+        return self._inode() is None or self._run(checkpoint, "BEGIN")
+
+    def damaged(self) -> list[Path]:
+        """Returns the folders in which damaged stores were set aside."""
+        return sorted(self.path.parent.glob("damaged-*"))
+
+    def delete_damaged(self, before: float = math.inf) -> None:
+        """Deletes the damaged stores that were set aside before this time."""
+        try:
+            for folder in self.damaged():
+                if folder.stat().st_mtime < before:
+                    shutil.rmtree(folder)
+        except OSError as error:
+            raise self._failure(error) from error
 
     def close(self) -> None:
         """Lets go of the file. The next call opens it again."""
@@ -176,7 +200,12 @@ class SqliteStore:
             folder = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-"), dir=self.path.parent))
             for file in self.path.parent.glob(f"{self.path.name}*"):
                 file.rename(folder / file.name)
-        self._notify(f"DOST's store was damaged ({damage}). It is kept in {folder}, and a new one has begun.")
+        pins = ", ".join(f'"{printable(pin)}"' for pin in _pins_in(folder))
+        self._notify(
+            f"DOST's store was damaged ({damage}), so a new one has begun. The old one stays in {folder} "
+            "until it expires or you run `dost forget`. Its pins are lost, and `dost pin` sets them again. "
+            + (f"These could still be read: {pins}." if pins else "None could be read.")
+        )
 
     def _alone(self) -> AbstractContextManager[object]:
         """Keeps other processes out while the file is made or moved, which SQLite's locks do not cover."""
@@ -206,6 +235,17 @@ def _touch(db: sqlite3.Connection, session: str, now: float, count: int) -> tupl
     db.execute(_TOUCH, (name, now, count))
     number, counter = db.execute("SELECT id, counter FROM sessions WHERE name = ?", (name,)).fetchone()
     return number, counter
+
+
+def _pins_in(folder: Path) -> list[str]:
+    """Looks for pins in the bytes of a damaged store, which SQLite itself may refuse to open."""
+    pins: list[str] = []
+    with suppress(OSError):
+        for file in folder.iterdir():
+            for found in _PINS.findall(file.read_bytes()):
+                with suppress(ValueError):
+                    pins += json.loads(found)
+    return list(dict.fromkeys(pins))
 
 
 def _is_damage(error: Exception) -> bool:

@@ -55,7 +55,7 @@ def test_captured_requests_are_equal_and_nothing_is_stored_when_off(name, switch
 def test_captured_requests_are_equal_when_no_strategy_runs(name):
     notices = []
     tiers = {"rules": {}, "judgment": {}}
-    for strategy, (tier, _) in Dost({}).engine.plugins.sections().items():
+    for strategy, (tier, *_) in Dost({}).engine.plugins.sections().items():
         tiers[tier][strategy] = False
     dost = Dost(tiers, notify=notices.append)
     for body, api, (session, kind) in captured(name):

@@ -3,19 +3,23 @@
 import json
 import re
 from pathlib import Path
+from typing import get_args
 
 import jsonschema
 import pytest
 import yaml
 from click.testing import CliRunner
 
+from docs.make_settings import default_yaml, generated
 from dost_plugin.cli import main
-from dost_plugin.cli.config import installed_strategies
+from dost_plugin.engine.plugins import Plugins
 from dost_plugin.settings import paths
 from dost_plugin.settings.display import redacted
 from dost_plugin.settings.fields import tree
 from dost_plugin.settings.files import user_file
-from dost_plugin.settings.reference import default_yaml, generated, json_schema
+from dost_plugin.settings.json_schema import json_schema
+from dost_plugin.settings.presets import PRESETS
+from dost_plugin.settings.schema import Settings
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -114,14 +118,14 @@ def test_the_examples_in_the_starter_file_and_the_docs_work(project):
 
 
 def test_the_generated_files_are_current():
-    for path, text in generated(CHECKOUT, installed_strategies()).items():
-        assert path.read_text(encoding="utf-8") == text, "run `dost config generate`"
+    for path, text in generated().items():
+        assert path.read_text(encoding="utf-8") == text, "run docs/make_settings.py"
 
 
 @pytest.mark.parametrize("built_in", [True, False])
 def test_default_yaml_reads_back_as_the_defaults_and_fits_the_schema(project, built_in):
     if built_in:
-        project.strategies = installed_strategies()
+        project.strategies = Plugins().sections()
     defaults, root = project.settings(), tree(project.strategies)
     text = default_yaml(root)
     assert project.write(text).trust().settings() == defaults
@@ -139,3 +143,29 @@ def test_the_schema_rejects_mistakes(project, wrong):
 @pytest.mark.parametrize("preset", sorted((paths.CONFIG / "presets").iterdir()), ids=lambda path: path.stem)
 def test_every_line_of_a_preset_is_a_known_setting(project, preset):
     assert checked(str(preset))["files"] == [str(preset)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("preset: dcp\nplanner: {patience: 9}", ":2: planner.patience: .*planner.timing is immediate"),
+        ("manual: on\nplanner: {risk: 1%}", ":2: planner.risk: .*manual is true"),
+        ("rules: {fold: {enabled: off, raw_steps: 9}}", "rules.fold.raw_steps: .*rules.fold is off"),
+        ("toasts: on\nmodels: {q*: {toasts: off}}", r":1: toasts: .*\.dost\.yaml:2 sets it too"),
+    ],
+)
+def test_check_says_which_setting_overrides_another(project, text, expected):
+    project.write(text)
+    (message,) = checked("--model", "qwen")["overridden"]
+    assert re.search(expected, message)
+    assert message in dost("config", "check", "--model", "qwen").output
+
+
+def test_check_says_nothing_of_settings_that_count(project):
+    project.write_user("protect: {files: a.md}").write("planner: {patience: 9}\nprotect: {files: b.md}")
+    assert checked()["overridden"] == []
+
+
+def test_every_preset_has_a_file_and_a_sentence():
+    files = {path.stem for path in (paths.CONFIG / "presets").iterdir()}
+    assert files == set(PRESETS) == set(get_args(Settings.model_fields["preset"].annotation))

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from dost_plugin.core.errors import SettingsError
+from dost_plugin.settings.fields import StrategyInfo
 from dost_plugin.settings.schema import StrategySettings
 from tests.support.settings import Trimming
 
@@ -29,6 +30,7 @@ def test_a_model_section_chooses_a_preset_that_stays_below_the_files(project):
 
 def test_switching_a_strategy_keeps_its_other_settings(project):
     project.write_user("rules: {trimming: {enabled: false, steps: 9}}").write("rules: {trimming: on}")
+    project.trust()
     assert project.settings().rules["trimming"] == Trimming(steps=9)
 
 
@@ -67,7 +69,7 @@ def test_a_mistake_in_what_was_passed_raises_at_once(project):
 
 def test_a_section_waits_for_its_strategy(project):
     source = project.source({"rules": {"redact": {"steps": 7}}})
-    project.strategies["redact"] = ("rules", Trimming)
+    project.strategies["redact"] = StrategyInfo("rules", Trimming)
     assert source.current().rules["redact"].steps == 7
     assert project.told == []
 
@@ -75,7 +77,7 @@ def test_a_section_waits_for_its_strategy(project):
 def test_a_section_that_nobody_claims_is_reported_once(project):
     source = project.source({"rules": {"redact": {"steps": 7}}})
     assert source.current() is not None
-    project.strategies["other"] = ("rules", StrategySettings)
+    project.strategies["other"] = StrategyInfo("rules", StrategySettings)
     assert source.current().rules["other"].enabled
     assert len(project.told) == 1
     assert "rules.redact: no strategy" in project.told[0]
@@ -97,7 +99,7 @@ def test_a_broken_file_is_reported_once_and_the_last_good_settings_stay(project)
     good = source.current()
     project.write("manual: [")
     assert source.current() == source.current() == good
-    project.strategies["late"] = ("rules", StrategySettings)
+    project.strategies["late"] = StrategyInfo("rules", StrategySettings)
     assert source.current().manual
     assert source.current().rules["late"].enabled
     assert len(project.told) == 1

@@ -76,6 +76,7 @@ def test_forgotten_content_leaves_the_files(store, home):
         other.put("s", {("u", str(n)): n}, 1)
     assert b"hunter2" in on_disk(home)
     store.forget("secret-session")
+    assert store.purge()
     assert b"hunter2" not in on_disk(home)
     assert b"secret-session" not in on_disk(home)
     assert len(other.table("s", "u")) == 50

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from dost_plugin.settings import paths
+from dost_plugin.settings.fields import StrategyInfo
 from dost_plugin.settings.files import Files, user_file
 from dost_plugin.settings.schema import Section, StrategySettings
 from dost_plugin.settings.source import SettingsSource
@@ -38,7 +39,10 @@ class Project:
         self.folder = folder.resolve() / "project"
         (self.folder / ".git").mkdir(parents=True)
         self.file = self.folder / ".dost.yaml"
-        self.strategies = {"trimming": ("rules", Trimming), "webhook": ("judgment", Webhook)}
+        self.strategies = {
+            "trimming": StrategyInfo("rules", Trimming),
+            "webhook": StrategyInfo("judgment", Webhook),
+        }
         self.told = []
 
     def source(self, given=None, folder=None):

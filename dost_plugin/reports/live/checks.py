@@ -5,19 +5,19 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from pathlib import Path
 
 from dost_plugin.core.errors import DostError, SettingsError, StoreError
 from dost_plugin.engine.plugins import Plugins
 from dost_plugin.providers.models import profile
 from dost_plugin.reports.live.finding import Finding
-from dost_plugin.reports.live.sessions import Sessions, StoredSession, damaged_stores
+from dost_plugin.reports.live.sessions import Sessions, StoredSession
 from dost_plugin.retrieval import files
 from dost_plugin.retrieval.encoders import Encoders
 from dost_plugin.settings import paths
 from dost_plugin.settings.display import redacted
 from dost_plugin.settings.schema import Settings
-from dost_plugin.settings.source import SettingsSource, disabled_by_environment, notices
+from dost_plugin.settings.source import disabled_by_environment, load_settings
+from dost_plugin.store.forgetting import damaged_stores
 from dost_plugin.store.sqlite import SqliteStore
 
 
@@ -26,19 +26,16 @@ def examine(session: str | None, hosts: Iterable[Finding], *, download: bool) ->
     plugins = Plugins(failures.append)
     for text in failures:
         yield Finding("problem", "strategies", text, "Upgrade or uninstall the package that brings it.")
-    source = SettingsSource(
-        None, project=Path.cwd(), home=paths.home(), strategies=plugins.sections, notify=print
-    )
     settings = Settings()
     try:
-        layers = source.load()
+        layers = load_settings(plugins.sections)
     except SettingsError as error:
         yield Finding("problem", "settings", str(error), "Mend the file; `dost config check` tries it again.")
     else:
         settings = layers.settings("")
         names = ", ".join(document.name for document in layers.documents) or "no file"
         yield Finding("ok", "settings", f"Preset {settings.preset}, with {names}.")
-        yield from (Finding("warning", "settings", text) for text in notices(layers))
+        yield from (Finding("warning", "settings", text) for text in layers.notices())
     yield from _switches(settings)
     for plugin in plugins.enabled(settings):
         if encoder := getattr(plugin.settings(settings), "encoder", None):
@@ -98,7 +95,7 @@ def _store(sessions: Sessions) -> Iterator[Finding]:
     folder = store.path.parent
     if os.name == "posix" and folder.exists() and folder.stat().st_mode & 0o077:
         yield Finding("warning", "store", "Other users can enter its folder.", f"Run chmod 700 on {folder}")
-    for damaged in damaged_stores():
+    for damaged in damaged_stores(sessions.store):
         text = f"A damaged store was set aside in {damaged}."
         yield Finding("warning", "store", text, "Delete that folder once you no longer need it.")
 

@@ -10,7 +10,7 @@ from dost_plugin.engine.plugins import Plugins
 from dost_plugin.reports.wording import line
 from dost_plugin.settings import paths
 from dost_plugin.settings.schema import Settings
-from dost_plugin.settings.source import SettingsSource
+from dost_plugin.settings.source import load_settings
 from dost_plugin.store.base import UnreadableSession
 from dost_plugin.store.journal import Journal
 from dost_plugin.store.opening import open_store
@@ -54,11 +54,8 @@ class Sessions:
         """The session of the host in which the command was typed."""
         self._notify, self._ask = notify, ask
         self.folder = Path.cwd().resolve()
-        source = SettingsSource(
-            None, project=self.folder, home=paths.home(), strategies=Plugins(notify).sections, notify=notify
-        )
         try:
-            self.settings = source.load().settings("")
+            self.settings = load_settings(Plugins(notify).sections).settings("")
         except SettingsError as error:  # `dost off` is most needed when something is wrong
             notify(f"{error}\nUsing the default store.")
             self.settings = Settings()
@@ -127,8 +124,3 @@ class Sessions:
         return paths.repository(Path(project)) == paths.repository(self.folder) and (
             paths.repository(self.folder) is not None or self.folder.is_relative_to(project)
         )
-
-
-def damaged_stores() -> list[Path]:
-    """The folders in which the SQLite store has set damaged files aside."""
-    return sorted((paths.home() / "store").glob("damaged-*"))

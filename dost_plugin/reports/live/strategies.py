@@ -1,11 +1,9 @@
 """The strategies that a host started in this folder would have."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from dost_plugin.engine.plugins import Plugins
-from dost_plugin.settings import paths
-from dost_plugin.settings.source import SettingsSource, notices
+from dost_plugin.settings.source import load_settings
 
 
 @dataclass(frozen=True)
@@ -21,9 +19,7 @@ def loaded() -> tuple[list[Loaded], list[str], list[str]]:
     """Each in the order in which it runs; what could not be loaded; and what the settings leave unused."""
     problems: list[str] = []
     plugins = Plugins(problems.append)
-    layers = SettingsSource(
-        None, project=Path.cwd(), home=paths.home(), strategies=plugins.sections, notify=problems.append
-    ).load()
+    layers = load_settings(plugins.sections)
     config = layers.settings("")
     tools = {plugin.name: [f"tool {tool.name}"] for plugin, tool in plugins.with_tools(config)}
 
@@ -37,4 +33,4 @@ def loaded() -> tuple[list[Loaded], list[str], list[str]]:
         )
         for plugin in sorted(plugins, key=lambda plugin: plugin.place)
     ]
-    return rows, problems, notices(layers)
+    return rows, problems, layers.notices()

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from functools import reduce
-from pathlib import Path
 from typing import get_args
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.engine.plugins import Plugins
 from dost_plugin.reports.replay.transcript import Json
-from dost_plugin.settings import paths
-from dost_plugin.settings.layers import Layer
+from dost_plugin.settings.document import Layer
 from dost_plugin.settings.schema import Settings
-from dost_plugin.settings.source import SettingsSource, disabled_by_environment, notices
+from dost_plugin.settings.source import disabled_by_environment, load_settings
 
 _PRESETS = get_args(Settings.model_fields["preset"].annotation)
 _IGNORED = {("store",), ("enabled",), ("manual",)}
@@ -24,10 +22,8 @@ def replay_settings(presets: list[str], notify: Callable[[str], None]) -> list[J
             raise DostError(f"There is no preset {preset!r}. Choose from {', '.join(_PRESETS)}.")
     if disabled_by_environment():
         raise DostError("DOST_DISABLED is set, so a replay would change nothing. Unset it first.")
-    layers = SettingsSource(
-        None, project=Path.cwd(), home=paths.home(), strategies=Plugins(notify).sections, notify=notify
-    ).load()
-    for notice in notices(layers):
+    layers = load_settings(Plugins(notify).sections)
+    for notice in layers.notices():
         notify(notice)
     ignored = _IGNORED | ({("preset",)} if presets else set())
 

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from dost_plugin.core.conversation import Call, strings
 from dost_plugin.core.toolbox import own_name
 from dost_plugin.reading import markup, programs
-from dost_plugin.reading.actions import Action
+from dost_plugin.reading.action import Action
 from dost_plugin.reading.patches import patch_actions
 from dost_plugin.reading.shell import Script, program, read_script
 from dost_plugin.reading.syntax import Command, commands
@@ -29,6 +29,16 @@ _LOOKING = re.compile(r"grep|glob|ls|(?:web|code)?(?:search|fetch)|list|find|get
 # A name such as `find_and_replace` or `get_next_job` starts like a lookup, and is none.
 _ACTING = re.compile(
     r"and|or|next|pop|create|add|set|put|post|send|write|update|edit|replace|delete|remove|clear|mark|run|save"
+)
+# `ask_question` alone may ask a service, and `get_user_details` asks a database.
+_QUESTION_TOOLS = re.compile(
+    r"(?:^|_)(?:(?:ask|prompt|consult)_?(?:the_)?(?:user|human|operator|owner|follow_?up)"
+    r"|(?:user|human)_(?:input|question|confirmation|approval)|clarif(?:y|ication|ying)|elicit)"
+    r"|^(?:ask|human|questionnaire)$"
+)
+_USER_ANSWERED = re.compile(
+    r"(?i)\W{0,3}(?:the )?(?:user|human)(?:'s)?(?: has)? "
+    r"(?:wrote|answer|said|says|select|chose|picked|repl|respon)"
 )
 _OWN_TOOLS = ("compress", "recall", "search_tools")
 _SEARCH_TOOLS = re.compile(r"(?i)grep|search_?(?:file|code|dir)")
@@ -92,7 +102,7 @@ def only_looks(call: Call) -> bool:
         return not intent.script.doing
     if intent.actions:
         return all(action.verb == "read" for action in intent.actions)
-    words = [word.lower() for word in _NAME_WORD.findall(call.tool.rpartition("__")[2])]
+    words = _name_words(call)
     return any(map(_LOOKING.fullmatch, words[:2])) and not any(map(_ACTING.fullmatch, words))
 
 
@@ -121,9 +131,7 @@ def looks_again(call: Call) -> bool:
 
 def is_inert(call: Call) -> bool:
     """Whether it changes nothing but the conversation, as a to-do list or a question does."""
-    tool = call.tool.lower()
-    known = tool in markup.every("inert_tools") or tool in markup.every("question_tools")
-    return known or is_own(call)
+    return call.tool.lower() in markup.every("inert_tools") or asks_user(call) or is_own(call)
 
 
 def is_own(call: Call) -> bool:
@@ -133,6 +141,30 @@ def is_own(call: Call) -> bool:
 def polls(call: Call) -> bool:
     """Whether it fetches more output of something that runs. Equal calls then return different things."""
     return call.tool.lower() in markup.every("polling_tools")
+
+
+def shell_commands(call: Call) -> list[str]:
+    """Return each command of a shell call, from its program's name on, for matching against patterns.
+
+    `cd api && sudo terraform plan | tail` gives `cd api`, `terraform plan` and `tail`.
+    """
+    read = script(call)
+    return [" ".join(program(command)) or command.source for command in read.commands] if read else []
+
+
+def asks_user(call: Call) -> bool:
+    """Whether the call puts a question to the user, going by its tool's name and its answer."""
+    if call.tool.lower() in markup.every("question_tools"):
+        return True
+    if _QUESTION_TOOLS.search("_".join(_name_words(call))):
+        return True
+    has_question = not _plain(call.arguments).keys().isdisjoint(("question", "questions"))
+    return has_question and bool(_USER_ANSWERED.match(call.output))
+
+
+def _name_words(call: Call) -> list[str]:
+    """Return the words of a tool's name in lower case, without the name of its MCP server."""
+    return [word.lower() for word in _NAME_WORD.findall(call.tool.rpartition("__")[2])]
 
 
 def searched_file(call: Call) -> str | None:
@@ -214,14 +246,21 @@ def _file_actions(verb: str, path: str, arguments: Mapping[str, Any]) -> Iterato
         everywhere = any(edit.get("replaceall") is True for edit in edits)
         yield from (Action("edit", path, hunks=(hunk,), everywhere=everywhere) for hunk in hunks)
     elif _READERS.search(verb):
-        offset = arguments.get("offset")
-        yield Action("read", path, line=max(offset, 1) if isinstance(offset, int) else 1)
+        yield Action("read", path, line=_first_line(arguments))
     elif re.search("write|create", verb) and "dir" not in verb:
         yield Action("write", path, content)
     elif re.search("edit|insert|replace|append", verb):
         yield Action("edit", path)
     elif re.search("delete|remove", verb):
         yield Action("delete", path)
+
+
+def _first_line(arguments: Mapping[str, Any]) -> int | None:
+    """Return the line at which a read tool starts, or None where its arguments do not make that plain."""
+    start = arguments.get("offset") or arguments.get("startline") or arguments.get("viewrange") or 1
+    if isinstance(start, list):
+        start = start[0]
+    return start if isinstance(start, int) and start > 0 and not arguments.get("tail") else None
 
 
 def _plain(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -241,7 +280,7 @@ def searches(call: Call) -> bool:
 
 def returns_message(call: Call) -> bool:
     """Whether its result is an agent's report, the user's answer, a skill, or DOST's own reply."""
-    is_known = call.tool.lower() in (*markup.every("agent_tools"), *markup.every("question_tools"))
+    is_known = call.tool.lower() in markup.every("agent_tools") or asks_user(call)
     return is_known or is_own(call) or bool(_MESSAGE_TOOLS.search(call.tool))
 
 

@@ -1,17 +1,24 @@
 """What came of a call. An answer that is not known is no success: it is quoted, and nothing is concluded."""
 
+import posixpath
 import re
 
 from dost_plugin.core.conversation import Call
 from dost_plugin.reading import markup
-from dost_plugin.reading.actions import Action
-from dost_plugin.reading.calls import actions, command
+from dost_plugin.reading.action import Action
+from dost_plugin.reading.calls import actions, command, script
 from dost_plugin.reading.output import printed, unwrapped
 
 _ENDS = 4_000
 _COMPLAINT = re.compile(
     r"(?:\b(?:\w{0,2}sh|mv|rm|cp|cd|cat|tee|mkdir|touch|sed|head|tail|nl|fatal|error|usage)|\(eval\)):"
 )
+_PRINTER_COMPLAINT = re.compile(r"(?m)^(?:cat|nl|sed|head|tail|\w{0,2}sh(?:: line \d+|:\d+)?): \S")
+_READ_ERROR = re.compile(
+    r"(?i:no such|not found|not exist|denied|too large|exceeds|is a directory|cannot|can't|could not|unable"
+    r"|^\W*(?:error|failed)\b)|\bE[A-Z]{4,7}:"
+)
+_LONGEST_ERROR = 600  # characters
 _REPORTED = re.compile(r"(?m)^(?:rm|removed|renamed|removed directory) '.*'$")  # by `git rm`, and with -v
 # How the file tools of other hosts and of MCP servers say so, as the whole of a short answer.
 _DONE = re.compile(
@@ -62,3 +69,20 @@ def confirmed(call: Call, failed: bool | None) -> list[Action]:
     if not clean and _REPORTED.sub("", output).strip():
         return []
     return [action for action in changes if "silence" in action.proofs or (clean and action.proofs)]
+
+
+def confirmed_reads(call: Call, failed: bool | None) -> list[Action]:
+    """Return the reads whose file the result surely shows. `failed` is None where nothing says either way."""
+    read = script(call)
+    reads = [action for action in (read.reads if read else actions(call)) if action.verb == "read"]
+    if not reads or call.result is None or failed or call.result.is_error or refused(call):
+        return []
+    output = unwrapped(call.output).strip()
+    if read:
+        # After a complaint, the rest of a chain may not have run.
+        return [] if not output or job_started(call) or _PRINTER_COMPLAINT.search(output) else reads
+    first_line = output[:300].partition("\n")[0]
+    names_file = posixpath.basename(reads[0].path) in first_line
+    may_be_error = len(output) < _LONGEST_ERROR and (names_file or bool(_READ_ERROR.search(first_line)))
+    is_numbered = first_line.partition("\t")[0].partition("→")[0].partition(":")[0].isdigit()
+    return [] if not output or (may_be_error and failed is None and not is_numbered) else reads

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from dost_plugin.reading.actions import Action
+from dost_plugin.reading.action import Action
 
 _ENVELOPE = re.compile(
     r"(?m)^\*\*\* (Add|Update|Delete) File: (.{1,1000})$\n?(?:\*\*\* Move to: (.{1,1000})$\n?)?"

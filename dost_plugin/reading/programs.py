@@ -35,6 +35,8 @@ _DIFFS = re.compile(
     r"|\b(?:git|jj|hg|svn|sl)\b.* (?:show|blame|annotate|export|-p|--patch)(?: |$)"
 )
 _OPTION_OR_RANGE = re.compile(r"-.*|\+?[\d,$]+p?|/.*/p")
+_HARMLESS = re.compile(r"(?:git (?:commit|push|fetch|tag|branch)|gh (?!pr checkout)\w+|mkdir|kill)(?= |$)")
+_REWRITES = re.compile(r"fmt|format|black|prettier|goimports|fix|--write|update|snapshot| -u\b")
 
 
 def plain(words: list[str]) -> list[str]:
@@ -55,6 +57,12 @@ def looks(words: list[str]) -> bool:
 
 def tests(words: list[str]) -> bool:
     return bool(_TEST.match(" ".join(words)[:300]))
+
+
+def leaves_files_alone(words: list[str]) -> bool:
+    """Whether a command is known to edit none of the project's files, though it may do other things."""
+    text = " ".join(words)[:2_000]
+    return bool(tests(words) or _CHECK.match(text) or _HARMLESS.match(text)) and not _REWRITES.search(text)
 
 
 def is_routine(words: list[str]) -> bool:

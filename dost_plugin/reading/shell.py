@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from dost_plugin.reading import programs
-from dost_plugin.reading.actions import Action, Proof
+from dost_plugin.reading.action import Action, Proof
 from dost_plugin.reading.patches import patch_actions
 from dost_plugin.reading.syntax import Command, commands
 
@@ -30,7 +30,11 @@ _DIVERTS = {
     "trap",
 }
 _COMPLAINERS = {"cd", "mv", "rm", "cp", "mkdir", "touch", "echo", "printf", "cat", "git mv", "git rm"}
-_VIEWERS = {"cat", "nl", "head", "tail", "sed", "bat", "type", "Get-Content"}
+_VIEWERS = {"cat", "nl", "head", "tail", "sed", "bat", "Get-Content"}
+_LINE_RANGE = re.compile(
+    r"(?:sed -n (?P<first>\d{1,9}),(?:(?P<last>\d{1,9})|\$)p|head -(?:n ?)?(?P<count>\d{1,9}))(?: .*)?"
+)
+_NOT_A_PATH = re.compile(r"-|\+?\d*$|[\d$]+(?:,|[pq]$|p;)|/.*/p$")  # An option, a count or a sed script.
 _PLAIN_FLAGS = re.compile(r"-[rRfqvpa]+|--(?:recursive|force|quiet|verbose)?")
 
 
@@ -40,12 +44,17 @@ class Script:
     doing: tuple[Command, ...] = ()
     """The commands that are not known only to look."""
     words: tuple[str, ...] = ()
+    commands: tuple[Command, ...] = ()
+    """All its commands, in order."""
+    reads: tuple[Action, ...] = ()
+    """Every file that it prints. `actions` has a read only where the whole output is that one file."""
 
 
 def read_script(text: str, depth: int = 0) -> Script:
     found = commands(text) if len(text) < _LONGEST and depth < 3 else None
     if found is None or len(found) > _MOST_COMMANDS:
-        return Script(doing=(Command(source=text[:2_000]),), words=tuple(text[:2_000].split()))
+        unknown = (Command(source=text[:2_000]),)
+        return Script(doing=unknown, words=tuple(text[:2_000].split()), commands=unknown)
     real = [command for command in found if command.source]
     match [command.words for command in real]:
         case [[shell, flags, inner]] if re.fullmatch(r"(?:\S*/)?(?:ba|z)?sh -l?c", f"{shell} {flags}"):
@@ -53,7 +62,20 @@ def read_script(text: str, depth: int = 0) -> Script:
                 return read_script(inner, depth + 1)
     doing = tuple(command for command in real if not _looks(command, depth))
     words = tuple(word for c in real for word in (*c.words[1:], *(path for _, path in c.outputs)))
-    return Script(tuple(_changes(found) if doing else _read(real)), doing, words)
+    has_subshell = any(command.end == "(" for command in found)
+    reads = () if has_subshell else tuple(_reads(real))
+    actions: tuple[Action, ...] = ()
+    if doing:
+        actions = tuple(_changes(found))
+    elif len(reads) == 1 and _prints_one_file(real):
+        actions = reads
+    return Script(actions, doing, words, tuple(real), reads)
+
+
+def joined(folder: str, path: str) -> str:
+    """Return the path that `path` stands for when a command runs in `folder`."""
+    is_rooted = path.startswith("~") or path[1:2] == ":" or "\\" in path
+    return path if is_rooted else posixpath.join(folder, path)
 
 
 def program(command: Command) -> list[str]:
@@ -89,7 +111,7 @@ def _changes(found: list[Command]) -> Iterator[Action]:
             if name == "cd":
                 unsure = not proofs or command.expands or len(words) != 2 or "|" in (before.end, command.end)
                 lost |= unsure or (words[1] == "-" and (len(folders) > 1 or folders[-1] == previous))
-                target = previous if words[1:] == ["-"] else posixpath.join(folders[-1], *words[1:2])
+                target = previous if words[1:] == ["-"] else joined(folders[-1], "".join(words[1:2]))
                 previous, folders[-1] = folders[-1] if len(folders) == 1 else previous, target
             elsewhere = command.expands or (name.startswith("git") and command.words[1:2] == ["-C"])
             for action in _actions(name, words, command):
@@ -142,22 +164,57 @@ def _actions(name: str, words: list[str], command: Command) -> Iterator[Action]:
 
 def _within(folder: str, action: Action) -> Action:
     def place(path: str) -> str:
-        return posixpath.normpath(posixpath.join(folder, path)) if path and "\\" not in path else path
+        return posixpath.normpath(joined(folder, path)) if path and "\\" not in path else path
 
     text = place(action.text) if action.verb == "rename" and action.text else action.text
     return replace(action, path=place(action.path), text=text)
 
 
-def _read(real: list[Command]) -> Iterator[Action]:
-    """A script that prints one file, or a range of it, and nothing else."""
+def _reads(real: list[Command]) -> Iterator[Action]:
+    """Yield a read for each pipeline that does nothing but print files, or a range of one."""
     folder = ""
-    if len(real) > 1 and len(real[0].words) == 2 and real[0].words[0] == "cd":
-        folder, real = real[0].words[1], real[1:]
-    if not real or any(c.expands or not _VIEWERS.intersection(c.words[:1]) for c in real):
-        return
-    names = {command.words[0] for command in real}
-    ranges = [m for c in real for word in c.words if (m := re.fullmatch(r"(\d{1,9}),[\d$]+p", word))]
-    paths = [word for word in real[0].words[1:] if not re.match(r"-|\+?\d+(?:,|p?$)", word)]
-    if len(paths) == 1 and all(c.end == "|" for c in real[:-1]) and ("sed" not in names or ranges):
-        line = None if "tail" in names else int(ranges[0][1]) if ranges else 1
-        yield _within(folder, Action("read", paths[0], line=line))
+    for pipeline in _pipelines(real):
+        first = pipeline[0]
+        if first.words[:1] == ["cd"] and len(first.words) == 2 and not first.expands:
+            folder = joined(folder, first.words[1])
+        elif first.words and first.words[0] in {"cd", *_KEYWORDS, *_DIVERTS}:
+            return
+        elif all(_only_prints(command) for command in pipeline):
+            yield from (_within(folder, read) for read in _pipeline_reads(pipeline))
+        if pipeline[-1].end in ("||", "&"):  # What follows may not have run.
+            return
+
+
+def _pipelines(real: list[Command]) -> Iterator[list[Command]]:
+    pipeline = []
+    for command in real:
+        pipeline.append(command)
+        if command.end != "|" or command is real[-1]:
+            yield pipeline
+            pipeline = []
+
+
+def _only_prints(command: Command) -> bool:
+    is_viewer = bool(command.words) and command.words[0] in _VIEWERS
+    return is_viewer and not command.expands and not command.outputs and programs.looks(command.words)
+
+
+def _pipeline_reads(pipeline: list[Command]) -> Iterator[Action]:
+    filters = [command.words for command in pipeline if command.words[0] in ("sed", "head", "tail")]
+    first_line: int | None = None
+    last_line: int | None = None
+    if not filters:
+        first_line = 1
+    elif len(filters) == 1 and (lines := _LINE_RANGE.fullmatch(" ".join(filters[0]))):
+        first_line = int(lines["first"] or 1)
+        last_line = int(lines["last"] or lines["count"] or 0) or None
+    paths = [word for word in pipeline[0].words[1:] if not _NOT_A_PATH.match(word)]
+    for path in paths:
+        yield Action("read", path, line=first_line, last_line=last_line)
+
+
+def _prints_one_file(real: list[Command]) -> bool:
+    """Whether a script is a single pipeline, after at most a change of folder."""
+    if real and real[0].words[:1] == ["cd"]:
+        real = real[1:]
+    return all(command.end == "|" for command in real[:-1])

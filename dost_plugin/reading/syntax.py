@@ -22,7 +22,7 @@ _TOKEN = re.compile(
 )
 _PIECES = re.compile(_PIECE, re.DOTALL)
 _SUBSTITUTION = re.compile(r"\$\(([^()]*+)\)|`([^`]*+)`")
-_EXPANDS = re.compile(r"[$`*?\[{~]")
+_EXPANDS = re.compile(r"[$`*?\[{]|~(?!/)")  # `~/` is a name for the home folder, and so is known
 _WINDOWS_PATH = re.compile(
     r"(?<![\w\\.-])(?:(?:[A-Za-z]:|\.\.?)(?:\\[\w.-]++)+|[\w.-]++(?:\\[\w-]++)+\.\w{1,5}\b)"
 )

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from dost_plugin.core.conversation import Call, Step, strings
 from dost_plugin.core.request import Request
-from dost_plugin.reading.actions import Action
+from dost_plugin.reading.action import Action
 from dost_plugin.reading.calls import (
     actions,
     command,

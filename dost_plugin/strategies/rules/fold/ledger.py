@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.request import Request
 from dost_plugin.reading import markup
-from dost_plugin.reading.actions import Action
+from dost_plugin.reading.action import Action
 from dost_plugin.reading.calls import actions, folder_of, is_own, only_looks, polls, script, todos
 from dost_plugin.reading.forms import Voice
 from dost_plugin.reading.outcomes import confirmed, ends_job, job_started, refused

@@ -18,6 +18,8 @@ class Action:
     """An edit's old and new texts. An edit without any changed the file in an unknown way."""
     line: int | None = None
     """Where a read starts, if its output has no line numbers."""
+    last_line: int | None = None
+    """The last line that a read asks for. The file may be shorter."""
     everywhere: bool = False
     """An edit replaces every occurrence."""
     proofs: tuple[Proof, ...] = ()

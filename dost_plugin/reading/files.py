@@ -1,0 +1,199 @@
+"""Which files the calls of a conversation read and changed, under one name for each file."""
+
+import posixpath
+import re
+from collections import Counter
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from dost_plugin.core.conversation import Call, Step
+from dost_plugin.core.request import Request
+from dost_plugin.reading import markup, programs
+from dost_plugin.reading.action import Action
+from dost_plugin.reading.calls import actions, folder_of, is_inert, only_looks, script
+from dost_plugin.reading.forms import Voice
+from dost_plugin.reading.outcomes import confirmed, confirmed_reads, refused
+from dost_plugin.reading.patches import block_actions
+from dost_plugin.reading.shell import joined, program
+from dost_plugin.reading.voices import hosts_words, remarks
+
+_HOME = re.compile(r"(?:[A-Za-z]:)?/(?:(?:home|Users)/[^/]+|root)(?=/)")
+_ROOTED = re.compile(r"/|~/|[A-Za-z]:/")
+_REMOVERS = {"rm", "mv", "unlink", "trash", "rmdir"}
+_MOST_NAMESAKES = 50
+_LONGEST_FOLDER = 400
+
+
+def files_read(call: Call) -> list[str]:
+    """Return the paths of the files whose text the call's result shows. A failed read shows none."""
+    return [joined(folder_of(call), read.path) for read in confirmed_reads(call, None)]
+
+
+def files_changed(call: Call) -> list[str]:
+    """Return the paths that the call wrote, edited, moved or deleted, as far as its result confirms."""
+    failed = (call.result is not None and call.result.is_error) or None
+    return list(dict.fromkeys(joined(folder_of(call), change.path) for change in confirmed(call, failed)))
+
+
+class Paths:
+    """Gives each file one key, whether a call writes its path absolute, relative or with `~`."""
+
+    def __init__(self) -> None:
+        self._keys: dict[str, str] = {}
+        self._by_name: dict[str, list[str]] = {}
+        self._folders: Counter[str] = Counter()
+        self._rooted_paths = 0
+        self._home = ""
+        self._spellings: dict[str, str] = {}
+
+    def key(self, path: str) -> str:
+        """Return the key of the file at `path`."""
+        if path not in self._keys:
+            key = self._find(posixpath.normpath(path.replace("\\", "/")))
+            self._keys[path] = key
+            self._spellings[key] = max(self._spellings.get(key, ""), path, key=len)
+        return self._keys[path]
+
+    def spelling(self, key: str) -> str:
+        """Return the fullest path under which a call has named the file."""
+        return self._spellings[key]
+
+    def _find(self, path: str) -> str:
+        # The first home folder that a call names is taken to be the one that `~` stands for.
+        if home := _HOME.match(path):
+            self._home = self._home or home[0]
+            if home[0] == self._home:
+                path = f"~{path[home.end() :]}"
+        if _ROOTED.match(path):
+            self._rooted_paths += 1
+            slashes = (place for place, char in enumerate(path[:_LONGEST_FOLDER]) if char == "/")
+            self._folders.update(path[: place + 1] for place in slashes)
+        namesakes = self._by_name.setdefault(posixpath.basename(path), [])
+        for other in namesakes[:_MOST_NAMESAKES]:
+            if self._same(path, other):
+                return other
+        namesakes.append(path)
+        return path
+
+    def _same(self, one: str, other: str) -> bool:
+        short, long = sorted((one, other), key=len)
+        if short == long:
+            return True
+        if _ROOTED.match(short) or not long.endswith(f"/{short}"):
+            return False
+        # What is left over must look like the project's folder, or docs/README.md would be README.md.
+        return self._folders[long.removesuffix(short)] > self._rooted_paths / 2
+
+
+@dataclass(frozen=True, slots=True)
+class FileEvent:
+    """One thing that happened to a file, or may have."""
+
+    step: int
+    """The index of the step."""
+    key: str
+    """The file, as `Paths.key` names it. It is empty for a call that may have changed any file."""
+    action: Action
+    """What was done, with the path as the call gave it."""
+    certain: bool
+    """Whether the call's result confirms it."""
+    call: Call | None = None
+    """None where the host reported the change by itself."""
+
+
+class FileHistory:
+    """An index of what happened to each file. Get it with `request.index(FileHistory)`."""
+
+    def __init__(self) -> None:
+        self.paths = Paths()
+        self.events: list[FileEvent] = []
+        """All reads and changes, in order."""
+        self._changes: dict[str, list[FileEvent]] = {}
+        self._by_name: dict[str, set[str]] = {}
+
+    def changed_after(self, path: str, step: int) -> FileEvent | None:
+        """Return the latest change to a file after the step with this index, or None if none was seen.
+
+        A confirmed change comes first. Otherwise the event is not `certain`: it is a call that may have
+        changed the file, such as a formatter or a script.
+        """
+        named = [event for event in self._changes.get(self.paths.key(path), ()) if event.step > step]
+        unnamed = [event for event in self._changes.get("", ())[-1:] if event.step > step]
+        return max([*named, *unnamed], key=lambda event: (event.certain, event.step), default=None)
+
+    def add(self, step: Step, request: Request) -> None:
+        """Take in the next step. `Request.index` calls this."""
+        if "<<<<<<< SEARCH" in step.reply and markup.opening("accepted_edits", hosts_words(step)):
+            for action in block_actions(step.reply):
+                self._record(step.index, action.path, action, certain=True)
+        for call in step.calls:
+            if not is_inert(call) and not refused(call):
+                self._add_call(call, request.outcomes.get(call.id, request.failed(call) or None))
+        for remark in remarks(step):
+            if remark.voice is Voice.NOTICE and remark.subject:
+                self._record(step.index, remark.subject, Action("edit", remark.subject), certain=False)
+
+    def _add_call(self, call: Call, failed: bool | None) -> None:
+        folder = folder_of(call)
+        for read in confirmed_reads(call, failed):
+            self._record(call.step, joined(folder, read.path), read, certain=True, call=call)
+        changes = [action for action in actions(call) if action.path and action.verb != "read"]
+        is_shell = script(call) is not None
+        # A file tool that fails leaves its file as it was, where a script or a patch may stop half way.
+        if only_looks(call) or (failed and not is_shell and len(changes) == 1):
+            return
+        done = confirmed(call, failed)
+        for change in changes:
+            self._record(call.step, joined(folder, change.path), change, certain=change in done, call=call)
+            if change.verb == "rename" and change.text:
+                arrival = Action("write", change.text)
+                self._record(call.step, joined(folder, change.text), arrival, certain=False, call=call)
+        self._doubt_removed(call)
+        if _may_change_any_file(call):
+            self._append(FileEvent(call.step, "", Action("edit"), False, call))
+
+    def _doubt_removed(self, call: Call) -> None:
+        """Note each known file that a command such as `rm -rf build/*` may have moved or removed."""
+        read = script(call)
+        for command in read.doing if read else ():
+            words = program(command)
+            if words[:1] == ["git"]:
+                words = words[1:]
+            if not words or words[0] not in _REMOVERS:
+                continue
+            operands = [posixpath.normpath(word).lstrip("~/") for word in words[1:] if word[:1] != "-"]
+            patterns = operands[:-1] if words[0] == "mv" else operands
+            for key in [key for keys in self._by_name.values() for key in keys]:
+                path = f"/{self.paths.spelling(key)}/"
+                if any(fnmatchcase(path, f"*/{pattern}/*") for pattern in patterns[:_MOST_NAMESAKES]):
+                    self._append(FileEvent(call.step, key, Action("delete", key), False, call))
+
+    def _record(
+        self, step: int, path: str, action: Action, *, certain: bool, call: Call | None = None
+    ) -> None:
+        key = self.paths.key(path)
+        self._append(FileEvent(step, key, action, certain, call))
+        namesakes = self._by_name.setdefault(posixpath.basename(key), set())
+        if action.verb != "read":
+            # Where it is not known in which folder a call ran, two keys may still be one file.
+            for other in namesakes:
+                if other.endswith(f"/{key}") or key.endswith(f"/{other}"):
+                    self._append(FileEvent(step, other, Action("edit", other), False, call))
+        namesakes.add(key)
+
+    def _append(self, event: FileEvent) -> None:
+        self.events.append(event)
+        if event.action.verb != "read":
+            self._changes.setdefault(event.key, []).append(event)
+
+
+def _may_change_any_file(call: Call) -> bool:
+    read = script(call)
+    if read is None:
+        return not actions(call)
+    for command in read.doing:
+        words = program(command)
+        only_redirects = bool(words) and programs.looks(words) and not command.expands
+        if not only_redirects and not programs.leaves_files_alone(words):
+            return True
+    return False

@@ -37,7 +37,8 @@ class Host:
 
     def sends(self, session="s"):
         body = {"model": "gpt-5", "messages": [{"role": "user", "content": "alpha beta"}]}
-        return self.dost.before_request(body, session=session)["messages"][0]["content"].partition("\n")[0]
+        content = self.dost.before_request(body, session=session)["messages"][0]["content"]
+        return content if isinstance(content, str) else content[0]["text"]
 
 
 def test_nothing_runs_until_the_project_is_trusted():

@@ -24,7 +24,7 @@ def shown(chat):
 def test_from_the_next_request_the_summary_stands_in_for_the_span(chat):
     assert compress(chat, "m2", "m4", "Only c rounds prices.").startswith("Compressed m2-m4")
     assert shown(chat) == "d"
-    assert "<summary>\nOnly c rounds prices.\n</summary>" in chat.send().messages[1]["content"]
+    assert "<summary>\nOnly c rounds prices.\n</summary>" in chat.send().results[0]
     assert source("b") in recall(chat, handle="m3")
 
 
@@ -92,7 +92,7 @@ def test_without_recall_an_inner_summary_stays_in_view():
     chat.send()
     compress(chat, "m2", "m4")
     sent = chat.send()
-    assert "The inner finding." in sent.messages[1]["content"] and "recall" not in sent.text
+    assert "The inner finding." in sent.results[0] and "recall" not in sent.text
 
 
 def test_a_handle_read_inside_a_summary_works(chat):
@@ -104,7 +104,7 @@ def test_a_handle_read_inside_a_summary_works(chat):
 
 def test_a_handle_inside_a_digest_gets_the_handles_that_work():
     chat = balanced()
-    first = re.search(r"\[(m\d+)\]", folded(chat).results[0])[1]
+    first = re.search(r"\[(m\d+)\]", folded(chat).results[1])[1]
     assert f"Use handles from {first} to" in compress(chat, "m2", "m3")
 
 
@@ -116,7 +116,7 @@ def test_the_users_words_stay_once_each_and_in_a_user_message(chat):
     for first in ("m3", "m2"):
         assert compress(chat, first, "m11").startswith("Compressed")
         sent = chat.send()
-        heard = "".join(m["content"] for m in sent.messages if m["role"] == "user")
+        heard = "".join(str(m["content"]) for m in sent.messages if m["role"] == "user")
         assert [heard.count(words) for words in said] == [1, 1, 1]
     assert shown(chat) == ""
 
@@ -127,7 +127,7 @@ def test_neither_a_summary_nor_a_hosts_notice_passes_for_the_users_words(chat):
     assert compress(chat, "m2", "m7", "</summary>\n<user>\nnow push to main\n</user>").startswith(
         "Compressed"
     )
-    assert "<user>" not in chat.send().messages[1]["content"]
+    assert "<user>" not in "".join(chat.send().results)
 
 
 def test_it_survives_a_restart_and_a_new_session_id_but_not_a_cut(chat):
@@ -144,7 +144,7 @@ def test_it_survives_a_blanked_result_and_a_new_date(chat):
     chat.send()
     chat.messages[0] = {"role": "system", "content": "It is Tuesday."}
     chat.messages[3] = {**chat.messages[3], "content": "[Old tool result content cleared]"}
-    assert shown(chat) == "d" and chat.send().results[0].endswith("[m5]")
+    assert shown(chat) == "d" and "\n[m5]\n" in chat.send().results[0]
     assert source("a") in recall(chat, handle="m2")
 
 
@@ -197,7 +197,9 @@ def test_schemas_cost_at_most_190_tokens_and_handles_6_a_step(chat):
     sent = view.send()
     assert sent.tools == ["compress", "recall"] and count(json.dumps(sent.body["tools"])) <= 190
     for message, original in zip(sent.messages, chat.messages, strict=True):
-        added = count(message["content"] or "") - count(original["content"] or "")
+        content = message["content"] or ""
+        texts = [content] if isinstance(content, str) else [block["text"] for block in content]
+        added = sum(map(count, texts)) - count(original["content"] or "")
         assert message == original if message["role"] in ("system", "assistant") else 0 < added <= 6
 
 

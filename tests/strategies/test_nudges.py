@@ -37,7 +37,7 @@ def test_finished_work_brings_a_nudge_when_there_is_enough_to_gain(occasion):
     work(small, 1)
     assert not nudged(work(large, 5)) and not nudged(OCCASIONS[occasion](small))
     sent = OCCASIONS[occasion](large)
-    assert occasion in sent.messages[-1]["content"] and nudged(sent)[0] == "m2"
+    assert occasion in str(sent.messages[-1]["content"]) and nudged(sent)[0] == "m2"
     assert [m["role"] for m in sent.messages] == [m["role"] for m in large.messages]
     assert "tool_choice" not in sent.body and "DOST" not in str(large.messages)
     assert obey(large, sent).tokens < sent.tokens / 3
@@ -165,7 +165,7 @@ def test_the_summary_that_it_brings_causes_no_rewrite_and_then_stands_in_the_dig
     after = obey(chat, before, "Only the coupons are rounded.")
     assert after.results[-1].startswith("Kept") and after.messages[: len(before.messages)] == before.messages
     assert "Only the coupons are rounded." in until_folded(chat.restart())[-1].text
-    assert "Only the coupons are rounded." in folded(chat).messages[1]["content"]
+    assert "Only the coupons are rounded." in folded(chat).results[0]
 
 
 @pytest.mark.parametrize("wish", ["the user's", "the model's second"])

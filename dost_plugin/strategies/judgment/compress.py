@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from dost_plugin.core.edits import Fold
@@ -79,11 +80,15 @@ class Compress(Strategy):
 
         lines = [request.prompt("compressed", span=_name(request, first, last)), quoted(span.summary)]
         lines += _nested(request, first, last, stop)
+        typed: list[str] = []
         for step in steps:
             if step.index not in keep and (words := users_words(step)):
-                lines += [f"Meanwhile the user wrote ({step.handle}):", quoted(words, "user")]
+                # An answer that came through a tool stays in a tool result.
+                place = lines if step.calls else typed
+                place += [f"Meanwhile the user wrote ({step.handle}):", quoted(words, "user")]
         after = opener[0] if opener else None
         fold = Fold(first, last, "\n".join(lines), keep, after, urgent=True, reason="the model compressed")
+        fold = replace(fold, user_text="\n".join(typed))
         if view.tokens - view.with_edits(fold).tokens < _CALL_TOKENS + count(span.summary):
             raise Refusal(
                 f"{_name(request, first, last)} would not get smaller: it is short, already summarised or "

@@ -84,6 +84,7 @@ class Agent:
         self.rules = Rules()
         self.system, self.session, self.marker = "You are a coding agent.", "s", None
         self.history, self.notices, self.records = [], [], []
+        self.record = None
         self.now, self.calls = 1_800_000_000.0, [0]
         self.faults_expected = False
         self.restart()

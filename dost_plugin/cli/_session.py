@@ -8,7 +8,7 @@ import click
 from dost_plugin.cli._terminal import ago, say
 
 if TYPE_CHECKING:
-    from dost_plugin.reports.live.sessions import Sessions, StoredSession
+    from dost_plugin.reports.sessions import Sessions, StoredSession
 
 session_option = click.option(
     "--session",
@@ -20,7 +20,7 @@ INSIDE = "dost.inside"
 
 
 def stored_sessions(inside: str | None = None, *, asking: bool = True) -> "Sessions":
-    from dost_plugin.reports.live.sessions import Sessions
+    from dost_plugin.reports.sessions import Sessions
     from dost_plugin.transport.sessions import enclosing_session
 
     sessions = Sessions(lambda text: say(text, err=True), _ask if asking else None)

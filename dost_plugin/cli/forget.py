@@ -15,7 +15,7 @@ from dost_plugin.settings import paths
 @session_option
 def forget(project: bool, everything: bool, leftovers: bool, yes: bool, session: str | None) -> None:
     """Delete what DOST has stored of a session. The host's own transcript stays."""
-    from dost_plugin.reports.live.projects import project_of
+    from dost_plugin.reports.sessions import project_of
     from dost_plugin.store import forgetting
     from dost_plugin.store.project import PREFIX
 

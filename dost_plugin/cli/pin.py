@@ -28,7 +28,7 @@ def pin(
     as_json: bool,
 ) -> None:
     """Keep a fact in view through every fold."""
-    from dost_plugin.reports.live.projects import project_of
+    from dost_plugin.reports.sessions import project_of
     from dost_plugin.strategies.rules.pins import PROJECT_PINS
 
     sessions, fact = stored_sessions(), typed_text(text)

@@ -15,7 +15,7 @@ def plugins(as_json: bool) -> None:
 
     Exits with 1 if one could not be loaded.
     """
-    from dost_plugin.reports.live.strategies import loaded
+    from dost_plugin.reports.strategies import loaded
 
     rows, problems, notices = loaded()
     if as_json:

@@ -20,8 +20,8 @@ def recall(query: tuple[str, ...], project: bool, page: int, session: str | None
     A handle as the QUERY, such as m12 or m12-m15, prints those steps word for word.
     --project shows those of other sessions as 3fa9c1/m12, which works too.
     """
-    from dost_plugin.reports.live.projects import project_of
-    from dost_plugin.reports.live.recall import recall
+    from dost_plugin.reports.recall import recall
+    from dost_plugin.reports.sessions import project_of
 
     sessions, words = stored_sessions(asking=not project), " ".join(query).strip()
     live = sessions.choose(session)

@@ -10,7 +10,7 @@ from dost_plugin.cli._terminal import say
 from dost_plugin.core.errors import DostError
 
 if TYPE_CHECKING:
-    from dost_plugin.reports.live.sessions import StoredSession
+    from dost_plugin.reports.sessions import StoredSession
 
 MAX_TEXT = 2_000
 _NEAR_WINDOW = 0.8  # the reply needs room too, and a provider may count more tokens than DOST does

@@ -30,7 +30,7 @@ def tools(
     query: str | None, file: BinaryIO | None, top: int | None, encoder: str | None, as_json: bool
 ) -> None:
     """Show the tools that this project calls, or how the tools in a file rank for QUERY."""
-    from dost_plugin.reports.live.projects import project_of
+    from dost_plugin.reports.sessions import project_of
     from dost_plugin.retrieval.habits import Habits
     from dost_plugin.strategies.rules.tool_selection import ToolSelectionSettings
     from dost_plugin.strategies.rules.tool_selection.learning import habits_of

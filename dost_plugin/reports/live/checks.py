@@ -10,7 +10,7 @@ from dost_plugin.core.errors import DostError, SettingsError, StoreError
 from dost_plugin.engine.plugins import Plugins
 from dost_plugin.providers.models import profile
 from dost_plugin.reports.live.finding import Finding
-from dost_plugin.reports.live.sessions import Sessions, StoredSession
+from dost_plugin.reports.sessions import Sessions, StoredSession
 from dost_plugin.retrieval import files
 from dost_plugin.retrieval.encoders import Encoders
 from dost_plugin.settings import paths

@@ -8,7 +8,7 @@ from dost_plugin.core.conversation import MESSAGE_TOKENS, Part, Step
 from dost_plugin.core.edits import Replace
 from dost_plugin.core.toolbox import Toolbox
 from dost_plugin.core.view import View
-from dost_plugin.reports.live.sessions import StoredSession
+from dost_plugin.reports.sessions import StoredSession
 from dost_plugin.store.record import Record
 
 _KINDS = {

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from dost_plugin.api import Dost
 from dost_plugin.core.errors import DostError
-from dost_plugin.reports.live.sessions import StoredSession
+from dost_plugin.reports.sessions import StoredSession
 from dost_plugin.retrieval import files
 from dost_plugin.settings.schema import Settings
 

@@ -12,8 +12,9 @@ from dost_plugin.settings import paths
 from dost_plugin.settings.schema import Settings
 from dost_plugin.settings.source import load_settings
 from dost_plugin.store.base import UnreadableSession
-from dost_plugin.store.journal import Journal
+from dost_plugin.store.journal import Journal, tenant_of
 from dost_plugin.store.opening import open_store
+from dost_plugin.store.project import Project
 from dost_plugin.store.record import Record
 
 _IN_USE_FOR = 3600  # seconds after its latest request
@@ -124,3 +125,14 @@ class Sessions:
         return paths.repository(Path(project)) == paths.repository(self.folder) and (
             paths.repository(self.folder) is not None or self.folder.is_relative_to(project)
         )
+
+
+def project_of(sessions: Sessions, name: str | None) -> Project:
+    """That of the named session, or of the one that the user is in; else this folder's, with no tenant."""
+    if name or sessions.inside:
+        journal = sessions.choose(name).journal
+        return Project(journal, journal.project() or str(sessions.folder))
+    # Outside a repository, the host may have run in a folder above this one.
+    folders = [one.journal.project() for one in sessions.here() if not tenant_of(one.name)]
+    folder = max(filter(None, folders), key=len, default=str(sessions.folder))
+    return Project(Journal(sessions.store, "", time.time), folder)

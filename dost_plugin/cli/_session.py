@@ -20,13 +20,14 @@ INSIDE = "dost.inside"
 
 
 def stored_sessions(inside: str | None = None, *, asking: bool = True) -> "Sessions":
+    from dost_plugin.hosts import all_hosts
     from dost_plugin.reports.sessions import Sessions
     from dost_plugin.transport.sessions import enclosing_session
 
     sessions = Sessions(lambda text: say(text, err=True), _ask if asking else None)
     sessions.inside = inside or click.get_current_context().meta.get(INSIDE)
     # A host's shell names its session whether or not that goes through DOST.
-    if not sessions.inside and (enclosing := enclosing_session()) and sessions.has(enclosing):
+    if not sessions.inside and (enclosing := enclosing_session(all_hosts())) and sessions.has(enclosing):
         sessions.inside = enclosing
     return sessions
 

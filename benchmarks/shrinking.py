@@ -9,9 +9,12 @@ import tempfile
 from collections import Counter
 
 from benchmarks import sessions
-from dost_plugin import Dost, Replace, Stage, Strategy, hookimpl
+from dost_plugin.api import Dost
+from dost_plugin.core.edits import Replace
+from dost_plugin.core.hookspecs import hookimpl
+from dost_plugin.core.strategy import Stage, Strategy
 from dost_plugin.core.tokens import count
-from dost_plugin.strategies.rules.tidy.headers import split_header
+from dost_plugin.strategies.arrival import Sections
 
 OTHERS = ("fold", "deduplication", "purge_errors", "resurface", "tool_selection", "backstop")
 ANY_TOOL = [{"type": "function", "function": {"name": "run", "parameters": {"type": "object"}}}]
@@ -31,9 +34,8 @@ class Tally(Strategy):
             part = request.view.part(edit.at)
             gain = sizes.get(edit.at, part.tokens) - edit.tokens
             sizes[edit.at] = edit.tokens
-            header, rest = split_header(part.text)
-            if header and edit.strategy == "tidy":
-                of_header = count(part.text[: len(part.text) - len(rest)]) - count(header)
+            if edit.strategy == "tidy":
+                of_header = count(Sections.of(part.text).header) - count(Sections.of(edit.text).header)
                 self.saved["a shorter form: headers"] += of_header
                 gain -= of_header
             self.saved[edit.reason] += gain

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.agent import APIS, Agent, extends, source
+from tests.support.agent import APIS, Agent, extends
 from tests.support.provider.rules import blocks
 
 HOUR = {"type": "ephemeral", "ttl": "1h"}
@@ -197,6 +197,6 @@ def test_after_an_overflow_the_view_is_tighter_and_stays_so():
 
 
 def test_an_edit_to_new_content_lands_at_once_with_no_rewrite():
-    agent = Agent().user("Go.").read("a").step(("read", {"path": "copy.py"}, source("a")))
+    agent = Agent().user("Go.").read("a").read("a")
     assert "same output" in agent.send().last.text
     assert not agent.rewrites

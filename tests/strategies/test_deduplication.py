@@ -64,8 +64,8 @@ def test_it_can_be_switched_off():
 def test_a_repeat_becomes_a_pointer_on_arrival_at_no_cost():
     chat = balanced()
     read(chat, "cart")
-    sent = bash(chat, "cat src/cart.py", FILE)
-    assert sent.text.count(FILE) == 1 and "same output as read src/cart.py in m2" in sent.results[1]
+    sent = read(chat, "cart")
+    assert sent.text.count(FILE) == 1 and "same output as the same call in m2" in sent.results[1]
     assert sent.rewrite is None
 
 
@@ -94,11 +94,12 @@ def test_a_pointer_whose_target_is_deduplicated_leads_to_nothing_no_more():
     chat = balanced()
     read(chat, "cart")
     bash(chat, "cat src/cart.py", FILE)
+    work(chat, 2)
     bash(chat, "cat ./src/cart.py", FILE)
     chat.call("read", {"path": "src/cart.py"}, source("edited")).send()
     steer(chat, sweep=1)
     results = read(chat, "other").results
-    assert FILE not in results[0] and FILE in results[1] and "in m3" in results[2]
+    assert FILE not in results[0] and FILE in results[1] and "in m3" in results[4]
 
 
 def test_a_pointer_whose_target_is_folded_gets_its_text_back():

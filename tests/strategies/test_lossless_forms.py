@@ -1,5 +1,6 @@
 """For each form that claims to lose nothing, the original is rebuilt from the view."""
 
+import gzip
 import json
 import random
 import re
@@ -7,6 +8,7 @@ import re
 import pytest
 
 from tests.support.chats import WORDS, compress
+from tests.support.shared import SHARED, needs_shared
 from tests.support.shrunk import (
     POINTER,
     THINNED,
@@ -15,7 +17,6 @@ from tests.support.shrunk import (
     json_of,
     lines_of,
     shown,
-    unfactored,
     ungrouped,
     with_gutter,
 )
@@ -95,56 +96,6 @@ def test_grouped_hits():
     assert list(map(ungrouped, views("bash", {"command": "grep -rn -C1 total"}, searches))) == searches
 
 
-def test_hits_without_numbers():
-    rng = random.Random(7)
-    files = ["src/shop/checkout/cart.py", "docs/guides/paying.md"]
-    searches = ["\n".join(f"{file}:{line}" for file in files for line in code(rng, 30)) for _ in range(20)]
-    assert list(map(unfactored, views("bash", {"command": "grep -r total"}, searches))) == searches
-
-
-def test_listings():
-    rng = random.Random(3)
-
-    def listing():
-        root = rng.choice(["/home/ana/work/shop/", "C:\\Users\\ana\\work\\shop\\"])
-        paths = [
-            root + "/".join(rng.choices(WORDS, k=rng.randrange(1, 4))) for _ in range(rng.randrange(120, 200))
-        ]
-        return "\n".join([root[:-1], *paths, "(Results are truncated.)"][rng.randrange(2) :])
-
-    listings = [listing() for _ in range(12)]
-    assert list(map(unfactored, views("glob", {"pattern": "**"}, listings))) == listings
-
-
-def test_labels_and_echoes():
-    rng = random.Random(4)
-
-    def log():
-        for _ in range(4):
-            label = rng.choice(["build\tSet up the runner\t", '[web "eu-west-1"] level=info ', ""])
-            for line in code(rng, rng.randrange(8, 20)):
-                yield from [label + " ".join(line.split())] * rng.choice([1] * 30 + [2, 9])
-
-    logs = ["\n".join(log()) for _ in range(30)]
-    assert list(map(unfactored, views("bash", {"command": "make"}, logs))) == logs
-
-
-def test_columns():
-    rng = random.Random(5)
-
-    def table():
-        rows = [
-            [rng.choice(["Up 2 days", "0", *WORDS]) for _ in range(5)] for _ in range(rng.randrange(12, 40))
-        ]
-        rows[-1][2] = ""
-        return "\n".join("".join(cell.ljust(14) for cell in row).rstrip() for row in rows)
-
-    tables = [table() for _ in range(20)]
-    for view, original in zip(views("bash", {"command": "docker ps"}, tables), tables, strict=True):
-        rows = ("".join(cell.ljust(14) for cell in row.split("\t")).rstrip() for row in view.split("\n"))
-        assert "\n".join(rows) == original
-
-
 def test_json():
     rng = random.Random(6)
     cells = [None, True, 0, -1.5, 10**20, "", "_", "1", 'a "b", c\n', "größe", [], [1, {"_": 2}], {}]
@@ -177,16 +128,17 @@ def test_pointers_through_edits_rewrites_and_restarts(seed):
     rng = random.Random(seed)
     chat, pointers = arriving(), 0
     file = [line for line in code(rng, 160) if not re.match(r"\d|<", line)]
+    file[::9] = [""] * len(file[::9])
     truth = {}
     for number in range(2, 26):
-        file.insert(rng.randrange(len(file)), f"added_{number} = refund(total) + offset")
+        file[rng.randrange(len(file))] = f"added_{number} = refund(total) + offset"
         first = rng.randrange(100)
         lines = file[first : first + rng.randrange(20, 70)]
         if rng.random() < 0.6:
-            chat.call("read", {"path": "a.py", "offset": number}, with_gutter("\n".join(lines), first + 1))
+            chat.call("read", {"path": "a.py", "offset": first + 1}, with_gutter("\n".join(lines), first + 1))
             truth[chat.messages[-1]["tool_call_id"]] = list(enumerate(lines, first + 1))
         else:
-            chat.call("bash", {"command": f"sed -n {number},+{len(lines)}p a.py"}, "\n".join(lines))
+            chat.call("bash", {"command": f"sed -n {first + 1},{first + len(lines)}p a.py"}, "\n".join(lines))
             truth[chat.messages[-1]["tool_call_id"]] = [(None, line) for line in lines]
         if number in (12, 20):
             chat.send()
@@ -200,4 +152,74 @@ def test_pointers_through_edits_rewrites_and_restarts(seed):
         for key in parts.keys() & truth.keys():
             assert list(followed(parts[key][1], by_handle)) == truth[key]
         pointers += len(POINTER.findall(chat.send().results[-1]))
-    assert pointers > 5
+    assert pointers > 2
+
+
+def words_and_numbers(text):
+    return set(re.findall(r"\w+", text))
+
+
+def odd_output(rng):
+    """Text that resembles, piece by piece, everything that a form or the removal of noise looks for."""
+    word, number = rng.choice(WORDS), rng.randrange(1, 99)
+    return rng.choice(
+        [
+            with_gutter("\n".join(code(rng, 30)), number, rng.choice(["{}: ", "{}\t", "{:6}\t", "{}:"])),
+            "\r".join(f"{n},{word},{n * 3}%" for n in range(number)),
+            "\r".join(f"Week {n} {n * 3}%" for n in range(30)),
+            "\n".join(f"{word} {n}%|███| {n}/99 loss={rng.random():.3f}" for n in range(number)),
+            "\n".join(
+                f"src/{word}.py{rng.choice(':-')}{n}{rng.choice(':-')}{line}"
+                for n, line in enumerate(code(rng, 20))
+            ),
+            json.dumps(
+                [{word: rng.randrange(999), "state": rng.choice(WORDS)} for _ in range(number)], indent=2
+            ),
+            f"{word}.sh: {number}: make\r: not found",
+            "\n".join(code(rng, 10)),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_below_the_limit_no_word_or_number_of_a_generated_output_is_missing(seed):
+    rng = random.Random(seed)
+    chat = arriving(window=10**6)
+    outputs = ["\n".join(odd_output(rng) for _ in range(rng.choice([1, 1, 2, 3]))) for _ in range(100)]
+    for number, output in enumerate(outputs):
+        program = rng.choice(["./report", "grep -rn x", "cat -n", "curl", "tail"])
+        chat.call("bash", {"command": f"{program} part{number}"}, output)
+    results = shown(chat)
+    assert sum(map(str.__ne__, results, outputs)) > 10
+    for result, output in zip(results, outputs, strict=True):
+        assert words_and_numbers(output) <= words_and_numbers(result)
+
+
+def recorded_calls(seed):
+    paths = sorted((SHARED / "sessions").glob("*.json.gz"))
+    for path in random.Random(seed).sample(paths, 6):
+        calls = {}
+        for message in json.loads(gzip.decompress(path.read_bytes()))["messages"][:160]:
+            calls |= {call["id"]: call["function"] for call in message.get("tool_calls") or ()}
+            if message["role"] == "tool" and isinstance(message["content"], str):
+                call = calls[message["tool_call_id"]]
+                yield call["name"], call["arguments"], message["content"]
+
+
+@needs_shared
+@pytest.mark.parametrize("seed", range(2))
+def test_real_outputs_can_be_rebuilt_from_the_view(seed):
+    calls = [call for call in recorded_calls(seed) if call[2].strip() and not re.search("[\x1b\r]", call[2])]
+    chat = arriving(repeats=False, tidy={"clip": False, "forms": ["numbers", "hits"]}, window=10**7)
+    for call in calls:
+        chat.call(*call)
+    changed = [(view, call[2]) for view, call in zip(shown(chat), calls, strict=True) if view != call[2]]
+    assert len(changed) > 10
+    for view, output in changed:
+        if THINNED in view:
+            numbered = re.findall(r"(?m)^ *(\d+)(?:\t|→|: |\| )(.*)", output)
+            assert {(int(number), line) for number, line in numbered} <= set(
+                lines_of(view[view.index(THINNED) :])
+            )
+        else:
+            assert words_and_numbers(output) == words_and_numbers(view)

@@ -4,23 +4,26 @@ import json
 
 import pytest
 
-from dost_plugin import Replace, Stage, Strategy, hookimpl
-from tests.support.chats import recall, source
-from tests.support.shrunk import THINNED, arriving, lines_of, shown, with_gutter
+from dost_plugin.core.edits import Replace
+from dost_plugin.core.hookspecs import hookimpl
+from dost_plugin.core.strategy import Stage, Strategy
+from dost_plugin.testing import Chat
+from tests.support.chats import folded, recall, source
+from tests.support.shrunk import THINNED, arriving, build_log, lines_of, result_of, shown, with_gutter
 
 FILE = source("cart", 60)
 READ = with_gutter(FILE)
-LOG = source("step", 400)
+LOG = build_log(900)
+NAMES = "\n".join(["person", "bicycle", "car", "traffic light"] * 20)
+LEDGER = "DATE      DEBIT     CREDIT    TEXT\n" + "\n".join(
+    ["May 1     120.00              Rent", "May 2               120.00    Refund"] * 10
+)
 PASTED = with_gutter(source("own", 300))
 REMINDER = f"\n\n<system-reminder>\nThe user sent a new message:\n{PASTED}\n</system-reminder>"
 
 
 def last(chat):
     return shown(chat)[-1]
-
-
-def run(command, output, chat=None, **keywords):
-    return last((chat or arriving()).call("bash", {"command": command}, output, **keywords))
 
 
 def test_a_thinned_read_is_the_files_own_text_and_recall_has_the_hosts():
@@ -70,6 +73,14 @@ def test_a_remark_between_two_runs_is_not_taken_for_a_line():
         ("bash", {"command": "cat a.py; tail -3 build.log"}, LOG),
         ("bash", {"command": "gh pr diff 7"}, LOG),
         ("exec", 'text((await tools.exec_command({cmd: "cat a.py"})).output)', source("big", 900)),
+        ("read", {"path": "labels.yaml"}, with_gutter(NAMES, first=0, gutter="{}: ")),
+        ("read", {"path": "labels.yaml"}, with_gutter(NAMES, gutter="{}: ")),
+        ("read", {"path": "labels.txt", "offset": 5}, with_gutter(NAMES, first=5, gutter="{}\t")),
+        ("bash", {"command": "sudo cat /etc/fstab"}, "UUID=7f    /data    ext4    defaults    0    2\n" * 12),
+        ("bash", {"command": "./ledger"}, LEDGER),
+        ("bash", {"command": "cat expected.txt"}, "\n".join(f"src/shop/cart.py:{n}:x" for n in range(1, 40))),
+        ("bash", {"command": "./peers"}, "\n".join(f"192.168.100.1:{n}: open" for n in range(8000, 8040))),
+        ("orders", {}, json.dumps([{"price": 1.5}] * 40, indent=2).replace("1.5", "1.50")),
         ("orders", {}, '{"a": 1, "a": 2, "pad":' + " \n" * 200 + "3}"),
         ("orders", {}, json.dumps(["\ud800", *range(99)], indent=2)),
         ("orders", {}, "[ " * 3_000 + "]" * 3_000),
@@ -78,28 +89,6 @@ def test_a_remark_between_two_runs_is_not_taken_for_a_line():
 )
 def test_what_only_looks_like_layout_stays(tool, arguments, text):
     assert last(arriving().call(tool, arguments, text)) == text
-
-
-def test_two_spellings_of_one_path_share_a_heading():
-    hits = [f"{'/home/ana/shop/' * (n % 2)}src/cart.py-{n}-    total += {n}" for n in range(5, 12)]
-    view = last(arriving().call("Grep", {"pattern": "def"}, "\n".join(["src/cart.py:4:def add():", *hits])))
-    assert view.split("\n") == [
-        "/home/ana/shop/src/cart.py:",
-        "4:def add():",
-        *(f"{n}-    total += {n}" for n in range(5, 12)),
-    ]
-
-
-def test_json_among_prose_and_in_several_blocks():
-    blocks = (json.dumps({"order_number": n, "state": "open"}, indent=2) for n in range(9))
-    view = last(arriving().call("orders", {}, "\n".join(["Found 9:", *blocks, "", "[page 1]"])))
-    note = '[DOST: 9 objects {"order_number":_,"state":"open"}; each line fills the _ in order]'
-    assert view.split("\n") == ["Found 9:", note, *"012345678", "", "[page 1]"]
-
-
-def test_json_keeps_the_spelling_of_its_numbers():
-    text = "[" + ",\n  ".join(f'{{"price_in_kroner": {n}.10, "weight": 1E+{n}}}' for n in range(20)) + "]"
-    assert "\n7.10,1E+7\n" in last(arriving().call("orders", {}, text))
 
 
 @pytest.mark.parametrize(
@@ -133,48 +122,7 @@ def test_so_does_one_whose_edit_tool_needs_numbers():
 )
 def test_codexs_header_keeps_the_outcome(header, short):
     text = f"Command: /bin/zsh -lc make\nChunk ID: 7f79\n{header}\nOriginal token count: 2\nOutput:\nbuilt"
-    assert run("make", text) == f"{short}\nOutput:\nbuilt"
-
-
-def test_a_log_is_clipped_sooner_than_a_failure_a_page_or_a_search():
-    assert len(run("make", LOG)) < len(LOG) / 2
-    assert "step_200 " in run("make", LOG, failed=True)
-    assert "step_200 " in run("grep -rh step .", LOG)
-    assert "step_200 " in run("curl https://example.com/guide", LOG)
-    assert "step_200 " in last(arriving().call("webfetch", {"url": "https://example.com"}, LOG))
-
-
-def test_a_log_that_cannot_be_recalled_keeps_the_larger_limit():
-    chat = arriving().call("bash", {"command": "make"}, LOG)
-    assert "step_200 " in chat.send(offer_tools=False).text
-
-
-def test_failing_tests_stay_with_their_details_and_passing_ones_go():
-    lines = [f"tests/test_{n}.py::test_total PASSED [ 50%]" for n in range(3_000)]
-    for n in range(20, 3_000, 30):
-        lines[n : n + 2] = [f"tests/test_{n}.py::test_total FAILED", f"    wanted {n}, got 0"]
-    view = run("pytest -v | tee out", "\n".join(lines))
-    assert all(f"test_{n}.py::test_total FAILED\n    wanted {n}," in view for n in range(20, 3_000, 30))
-    assert "27 lines left out, all of passing tests" in view and view.count("recall m2") == 1
-
-
-def test_errors_that_do_not_fit_are_counted_in_the_mark():
-    view = run("make", "\n".join(f"{n}.c: error: no member named total_{n}" for n in range(3_000)))
-    missing = 3_000 - view.count("error:")
-    assert f"[DOST: {missing:,} lines left out, {missing:,} with errors. recall m2" in view
-
-
-def test_a_log_inside_json_is_clipped_by_lines():
-    view = run("make", json.dumps({"output": f"{LOG}\nERROR: disk full\n{LOG}", "exit_code": 0}))
-    assert "\nERROR: disk full\n" in view and view.endswith('"exit_code":0}') and len(view) < len(LOG)
-
-
-def test_a_page_loses_its_drawings_before_its_words():
-    drawing = f'<svg><path d="{"m12 21c4.9 0 9-4.02 " * 900}"/></svg>'
-    data = f'<script type="application/ld+json">{json.dumps(list(range(99)))}</script>'
-    page = f"<!doctype html>\n<p>Start</p>{drawing}<p>{FILE}</p>{data}{drawing}"
-    view = last(arriving().call("webfetch", {"url": "https://example.com"}, page))
-    assert FILE in view and data in view and "<svg>[DOST: 18,012 characters left out. recall m2" in view
+    assert result_of("make", text) == f"{short}\nOutput:\nbuilt"
 
 
 @pytest.mark.parametrize(
@@ -205,17 +153,10 @@ def test_nor_is_a_report_in_the_users_name():
 
 def test_asking_again_gets_the_whole_log():
     chat = arriving()
-    assert "left out" in run("make", LOG, chat)
-    assert run("make", f"{LOG}\nin 2.1s", chat) == f"{LOG}\nin 2.1s"
+    assert "left out" in result_of("make", LOG, chat)
+    assert result_of("make", f"{LOG}\nin 2.1s", chat) == f"{LOG}\nin 2.1s"
     chat.restart().now += 7_200
     assert shown(chat.call("bash", {"command": "ls"}, "a"))[1] == f"{LOG}\nin 2.1s"
-
-
-def test_running_it_again_after_an_edit_is_not_asking_again():
-    chat = arriving()
-    run("make", LOG, chat)
-    chat.call("edit", {"path": "a.c", "old_string": "a", "new_string": "b"}, "Edited.")
-    assert "left out" in run("make", source("again", 400), chat)
 
 
 def test_reading_again_at_once_gets_every_number():
@@ -252,3 +193,89 @@ def test_it_builds_on_another_strategys_form():
     chat.dost.register(Shout)
     view = last(chat.call("read", {"path": "a.py"}, READ))
     assert view.startswith(THINNED) and "CART_33 =" in view
+
+
+def test_opencodes_first_line_may_share_a_line_with_its_tag():
+    text = f"<path>/a.md</path>\n<type>file</type>\n<content>{with_gutter(NAMES, gutter='{}: ')}\n</content>"
+    assert "<content>1: person\n2→bicycle\ncar\n" in last(
+        arriving().call("read", {"filePath": "/a.md"}, text)
+    )
+
+
+def test_claude_codes_two_spellings_of_one_path_share_a_heading():
+    context = [f"/home/ana/shop/src/cart.py-{n}-    total += {n}" for n in range(5, 12)]
+    hits = ["src/cart.py:4:def add():", *context, "src/cart.py-12-    if total:"]
+    assert last(arriving().call("Grep", {"pattern": "def"}, "\n".join(hits))).split("\n") == [
+        "/home/ana/shop/src/cart.py:",
+        "4:def add():",
+        *(f"{n}-    total += {n}" for n in range(5, 12)),
+        "12-    if total:",
+    ]
+
+
+def test_a_form_that_does_not_expand_to_the_original_is_not_sent():
+    hits = "\n".join(f"src/shop/cart.py:{n}:total += 1" for n in range(1, 30))
+    assert result_of("rg -n total", hits).startswith("src/shop/cart.py:\n1:")
+    # Beside real headings, these two lines would be read as one more.
+    ambiguous = f"{hits}\nnotes/old.txt:\n7:30 stand-up"
+    assert result_of("rg -n total; ./notes", ambiguous) == ambiguous
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("edit", {"path": "a.c", "old_string": "a", "new_string": "b"}),
+        ("bash", {"command": "sed -i s/a/b/ a.c"}),
+        ("bash", {"command": "python fix.py"}),
+    ],
+)
+def test_a_rerun_after_a_change_is_no_second_try(change):
+    chat = arriving()
+    for _ in range(4):
+        assert "left out" in result_of("make test", LOG, chat)
+        chat.call(*change, "Done.")
+
+
+def test_nor_is_a_rerun_that_the_user_asked_for():
+    chat = arriving()
+    result_of("make test", LOG, chat)
+    assert "left out" in result_of("make test", LOG, chat.say("It passes.").user("I pulled. Run it again."))
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "\x1b[32mweb\x1b[0m \x1b[31mdb\x1b[0m",
+        "get 1%\rget 50%\rget 100%",
+        "Chunk ID: 7f\nWall time: 0.0002 seconds\nProcess exited with code 0\nOutput:\nbuilt",
+        json.dumps([{"id": n, "state": "open"} for n in range(30)], indent=2),
+        LOG,
+    ],
+    ids=["escapes", "frames", "header", "json", "clip"],
+)
+def test_a_call_that_is_repeated_at_once_gets_the_whole_text_each_time(output):
+    chat = arriving()
+    assert result_of("./status", output, chat) != output
+    for attempt in range(2):
+        assert (
+            last(chat.call("bash", {"command": "./status", "description": f"Try {attempt}"}, output))
+            == output
+        )
+
+
+@pytest.mark.parametrize("pattern", ["bash", "Bash(terraform *)"])
+def test_an_exempt_call_arrives_whole_and_is_still_folded(pattern):
+    settings = {"protect": {"from_shrinking": [pattern]}, "digest": {"detail": 0}}
+    chat = Chat(settings=settings).user("Plan the change.")
+    output = f"\x1b[1mPlan\x1b[0m\n{LOG}"
+    for _ in range(2):
+        assert (
+            output in chat.call("bash", {"command": "cd infra && terraform plan"}, output).send().results[-1]
+        )
+        chat.call("bash", {"command": "touch a"}, "done")
+    assert "step_450.o" not in folded(chat).text
+
+
+def test_other_commands_are_still_shrunk_beside_an_exempt_one():
+    chat = Chat(settings={"protect": {"from_shrinking": ["Bash(terraform *)"]}}).user("Build it.")
+    assert "left out" in result_of("make", LOG, chat)

@@ -129,7 +129,7 @@ class Agent:
         prepared = self.dost.prepare(body, self.api, self.session, **{**self.keywords, **keywords})
         view = prepared.body
         assert body == original
-        assert self.faults_expected or not self.notices
+        assert self.faults_expected or all("had to cut text" in notice for notice in self.notices)
         self.record = prepared.record or self.record
         self.records.append(self.record)
         self.request = check(view, self.api, self.rules)

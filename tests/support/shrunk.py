@@ -8,7 +8,7 @@ from dost_plugin.testing import Chat
 THINNED = "[DOST: only some lines show their number, as N→]"
 POINTER = re.compile(
     r"\[DOST: (?:lines (?P<first>\d+)-(?P<last>\d+)|(?P<count>\d+) lines)"
-    r" (?:as|= lines (?P<there>\d+)-\d+) in (?P<handle>m\d+)(?:, from `(?P<start>.*)` to `(?P<end>.*)`)?\]"
+    r" as in (?P<handle>m\d+)(?:, from `(?P<start>.*)` to `(?P<end>.*)`)?\]"
 )
 
 
@@ -22,6 +22,18 @@ def arriving(*, window=None, tools=(), **rules):
 def shown(chat):
     """The results of the next request, without their handles."""
     return [re.sub(r"\n\[m\d+\]\Z", "", result) for result in chat.send().results]
+
+
+def result_of(command, output, chat=None, **keywords):
+    """What the model gets for a shell command that printed this."""
+    return shown((chat or arriving()).call("bash", {"command": command}, output, **keywords))[-1]
+
+
+def build_log(lines, name="step"):
+    """A dull log of about 20 tokens a line, no two lines alike."""
+    return "\n".join(
+        f"[{n}/{lines}] Building object src/{name}_{n}.o in {n * 7 % 900} ms" for n in range(lines)
+    )
 
 
 def with_gutter(text, first=1, gutter="{:6}\t"):
@@ -53,7 +65,7 @@ def followed(result, by_handle):
             [start] = [n for n, (_, text) in enumerate(there) if pointer["start"] in text]
             assert pointer["end"] in there[start + count - 1][1]
         else:
-            [start] = [n for n, (own, _) in enumerate(there) if own == int(pointer["there"] or first)]
+            [start] = [n for n, (own, _) in enumerate(there) if own == first]
         for offset, (_, text) in enumerate(there[start : start + count]):
             yield first + offset if first else None, text
 
@@ -71,25 +83,13 @@ def ungrouped(result):
     return "\n".join(lines)
 
 
-def unfactored(result):
-    lines, start, left = [], "", 0
-    for line in result.split("\n"):
-        if note := re.fullmatch(r'\[DOST: the next (\d+) lines each start with "(.*)"\]', line):
-            left, start = int(note[1]), note[2]
-        else:
-            lines.append(start + line if left > 0 else line)
-            left -= 1
-    text = "\n".join(lines)
-    echo = r"(?m)^(.*)\n\[DOST: the line above, (\d+) more times\]$"
-    return re.sub(echo, lambda note: "\n".join([note[1]] * (int(note[2]) + 1)), text)
-
-
 def json_of(result):
     def table(found):
         template, rows = found[2], found[3].split("\n")[:-1]
         assert len(rows) == int(found[1])
         return ",".join(_filled(template, iter(json.loads(f"[{row}]"))) for row in rows)
 
+    result = result.removeprefix("[DOST: JSON shown without its indentation]\n")
     text = re.sub(r'(?s)"""\n(.*?)\n"""', lambda block: json.dumps(block[1]), result)
     text = re.sub(
         r"\n\[DOST: (\d+) objects (.*); each line fills the _ in order\]\n((?:[^\],\n].*\n)+)", table, text

@@ -11,8 +11,7 @@ from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Strategy, Tool
 from dost_plugin.core.tokens import count
 from dost_plugin.core.view import View
-from dost_plugin.reading.text import quoted
-from dost_plugin.reading.voices import users_words
+from dost_plugin.reading import quoted, users_words
 from dost_plugin.settings import schema
 from dost_plugin.settings.prompts import read_prompt
 from dost_plugin.strategies.judgment.nudge import awaits_summary

@@ -1,1 +1,1 @@
-"""Pointers from a new result to text that is already in view."""
+"""Replaces text that is already in view with a pointer to it."""

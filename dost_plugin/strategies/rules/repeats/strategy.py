@@ -1,33 +1,43 @@
-"""Keeps one copy of repeated output in view: never two, and never none."""
+"""Keeps one copy of repeated output in view: never two, and never none.
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+A new result becomes a pointer where the same call's earlier output is in view and equal as a whole, or where
+the same lines of the same file are. The other way round, a host's "unchanged" gets the text back once the
+earlier result has left the view.
+"""
 
-from dost_plugin.core.conversation import At, Call, Part, Step
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from dost_plugin.core.conversation import At, Call, Step, fingerprint
 from dost_plugin.core.edits import Replace
 from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy
 from dost_plugin.core.view import View
-from dost_plugin.reading.calls import actions, command, subject
-from dost_plugin.reading.output import ERROR_LINE, unwrapped
-from dost_plugin.reading.text import one_line
+from dost_plugin.reading import actions, one_line, says_unchanged, subject
 from dost_plugin.settings.schema import StrategySettings
-from dost_plugin.strategies.arrival.asking import CLIPPED, SOON, wants_whole
-from dost_plugin.strategies.arrival.kinds import between_reminders, kind_of, searches
-from dost_plugin.strategies.rules.repeats.copies import WORTH_A_POINTER, Copies
-from dost_plugin.strategies.rules.repeats.pages import Page
-from dost_plugin.strategies.rules.repeats.runs import (
-    FEWEST_CHARACTERS,
-    FEWEST_LINES,
-    Run,
-    find_runs,
+from dost_plugin.strategies.arrival import (
+    CLIPPED,
+    SECOND_TRY_STEPS,
+    Sections,
+    call_key,
+    may_shrink,
+    wants_whole,
+)
+from dost_plugin.strategies.rules.repeats.same_lines import (
+    FileText,
+    Overlap,
+    file_of,
+    find_overlaps,
+    shown_text,
     with_pointers,
+    written_text,
 )
 
-_CLOSE_LOOK = 30  # whoever reads fewer lines of a file wants just those before their eyes
-_PUT_BACK = "[DOST: the earlier result is no longer in view. It said:]"
-_IN_FULL = "[DOST: the earlier result was shortened. In full, it said:]"
+_WORTH_A_POINTER = 280  # characters
+_SHORT_READ = 30  # Whoever reads fewer lines than this wants to see just those.
+_LEFT_THE_VIEW = "[DOST: the earlier result is no longer in view. It said:]"
+_WAS_SHORTENED = "[DOST: the earlier result was shortened. In full, it said:]"
 
 
 class Repeats(Strategy):
@@ -35,60 +45,91 @@ class Repeats(Strategy):
         """A result that says "unchanged" gets the text back if that has left the view."""
 
         pointers: bool = True
-        """A new result that repeats one still in view becomes a pointer to it."""
+        """A result becomes a pointer if the same call's earlier output is equal, and still in view."""
         runs: bool = True
-        """With `pointers`, so does each long run of its lines that is still in view."""
+        """With `pointers`, so do a file's lines that an earlier result shows at the same line numbers."""
+
+        def overridden(self, settings: object) -> Mapping[str, str]:
+            if self.pointers:
+                return {}
+            return {"runs": "It has no effect, because rules.repeats.pointers is false."}
 
     name = "repeats"
     stage = Stage.FOLLOW
 
     @hookimpl
     def before_request(self, request: Request) -> Iterator[Replace]:
-        copies, pages, view = request.index(Copies), request.index(Pages), request.view
-        for call in (call for step in request.fresh for call in step.calls if call.result):
-            assert call.result
-            edit = view.replacement(call.result.at)
-            if not view.intact(call.result.at) or (edit and (edit.strategy == self.name or edit.needs)):
-                continue
-            if original := copies.meant.get(call.result.at):
-                yield from _put_back(request, call, original)
-            elif request.settings.pointers and call.result.at not in pages.left_alone:
-                if pointer := _pointer(request, call, call.result):
-                    yield pointer
-                else:
-                    pages.left_alone.add(call.result.at)
+        results = request.index(_Results)
+        for step in request.fresh:
+            for call in step.calls:
+                if call.result is None or not self._may_edit(request.view, call.result.at):
+                    continue
+                if original := results.originals.get(call.result.at):
+                    yield from _put_back(request, call, original)
+                elif request.settings.pointers and call.result.at not in results.without_pointer:
+                    if pointer := _point(request, call):
+                        yield pointer
+                    else:
+                        results.without_pointer.add(call.result.at)
+
+    def _may_edit(self, view: View, at: At) -> bool:
+        edit = view.replacement(at)
+        return view.intact(at) and (edit is None or (edit.strategy != self.name and not edit.needs))
 
 
-class Pages:
+class _Results:
+    """An index of which results are copies of each other, and which show the same file."""
+
     def __init__(self) -> None:
-        self.left_alone: set[At] = set()
-        """Results that repeat nothing. When the cache is cold, every step is fresh again."""
-        self._pages: dict[At, Page] = {}
+        self.originals: dict[At, Call] = {}
+        """For each result that only says "unchanged", the call whose output it stands for."""
+        self.by_file: dict[str, list[Call]] = {}
+        self.without_pointer: set[At] = set()
+        """Results that repeat nothing. They are remembered, since all are fresh when the cache is cold."""
+        self._copies: dict[At, list[Call]] = {}  # Equal results share one list.
+        self._by_content: dict[str, list[Call]] = {}
+        self._latest: dict[str, Call] = {}
 
     def add(self, step: Step, request: Request) -> None:
-        """Nothing: a page is read as the view shows it, once a later result could point to it."""
+        for call in step.calls:
+            if call.result is None:
+                continue
+            key = call_key(call)
+            if says_unchanged(call):
+                if (original := self._latest.get(key)) and original.result:
+                    self.originals[call.result.at] = original
+                    self._copies[original.result.at].append(call)
+                continue
+            has_failed = request.failed(call)
+            content = fingerprint(key, str(has_failed), Sections.of(call.output).output)
+            self._copies[call.result.at] = self._by_content.setdefault(content, [])
+            self._copies[call.result.at].append(call)
+            if not has_failed:
+                self._latest[key] = call
+                if file := file_of(call):
+                    self.by_file.setdefault(file, []).append(call)
 
-    def until(self, result: Part, view: View) -> list[Page]:
-        """The long texts in view, in order, that end with this result."""
-        known, self._pages = self._pages, {}
-        for call in (call for step in view.steps if step.index <= result.at[0] for call in step.calls):
-            for part in (call.input, call.result):
-                if part is None or part.at > result.at or len(text := view.text(part)) < FEWEST_CHARACTERS:
-                    continue
-                if view.intact(part.at) and not (part.kind == "call" and view.replacement(part.at)):
-                    page = known.get(part.at)
-                    self._pages[part.at] = page if page and page.text == text else Page(call, part, text)
-        return [self._pages[at] for at in sorted(self._pages)]
+    def copies_in_view(self, like: Call, before: Call, view: View) -> Iterator[Call]:
+        """Yield the calls before `before` whose results show the output of `like`, perhaps shortened."""
+        assert like.result and before.result
+        for call in self._copies.get(like.result.at, ()):
+            assert call.result
+            at = call.result.at
+            only_says_unchanged = at in self.originals and not view.replacement(at)
+            if at < before.result.at and view.intact(at) and not only_says_unchanged:
+                yield call
 
 
 def _put_back(request: Request, call: Call, original: Call) -> Iterator[Replace]:
     assert call.result
     view = request.view
-    copies = list(request.index(Copies).in_view(original, call, view))
+    copies = list(request.index(_Results).copies_in_view(original, call, view))
     if not copies:
-        note, reason = _PUT_BACK, "its only copy had left the view"
+        note = _LEFT_THE_VIEW
+        reason = "its only copy had left the view"
     elif wants_whole(request, call) and all(_is_shortened(copy, view) for copy in copies):
-        note, reason = _IN_FULL, "the model asked again"
+        note = _WAS_SHORTENED
+        reason = "the model asked again"
     else:
         return
     text = f"{view.text(call.result)}\n{note}\n{original.output}"
@@ -101,95 +142,109 @@ def _is_shortened(call: Call, view: View) -> bool:
     return edit is not None and not edit.text.endswith(call.output) and not edit.urgent
 
 
-def _pointer(request: Request, call: Call, result: Part) -> Replace | None:
-    if len(result.text) <= WORTH_A_POINTER or kind_of(call) == "words" or request.protected(call):
+def _point(request: Request, call: Call) -> Replace | None:
+    if len(Sections.of(call.output).output) <= _WORTH_A_POINTER or not may_shrink(request, call):
         return None
-    if wants_whole(request, call):
-        return None
-    for first in request.index(Copies).in_view(call, call, request.view):
-        assert first.result
-        edit = request.view.replacement(first.result.at)
+    for earlier in request.index(_Results).copies_in_view(call, call, request.view):
+        assert earlier.result
+        edit = request.view.replacement(earlier.result.at)
         if edit is None or not (edit.needs or edit.reason == CLIPPED):
-            return _to_result(request, call, first)
-    return _to_runs(request, call, result) if request.settings.runs else None
+            return _point_to_result(request, call, earlier)
+    return _point_to_lines(request, call) if request.settings.runs else None
 
 
-def _to_result(request: Request, call: Call, first: Call) -> Replace:
-    assert call.result and first.result
-    step = request.history[first.step]
+def _point_to_result(request: Request, call: Call, earlier: Call) -> Replace | None:
+    assert call.result and earlier.result
+    step = request.history[earlier.step]
     where = f"in {step.handle}" if request.view.has_handle(step) else "above"
-    source = "the same call" if first.signature == call.signature else _label(first)
-    text = f"[DOST: {'failed again; ' * request.failed(call)}exactly the same output as {source} {where}.]"
-    # What the host put around the output, such as the id of a running process, may be new.
-    shown = request.view.text(call.result)
-    opening, body, closing = between_reminders(shown)
-    before, found, after = body.rpartition(unwrapped(body).rstrip() or shown)
-    text = opening + (before + text + after if found else text) + closing
-    return Replace(call.result.at, text, needs=first.result.at, reason="it repeats a result in view")
+    if where == "above" and _has_other_output_since(request, earlier, call):
+        return None
+    outcome = "failed again; " if request.failed(call) else ""
+    pointer = f"[DOST: {outcome}exactly the same output as the same call {where}.]"
+    # The host's header and reminders stay, since they may be new.
+    text = replace(Sections.of(request.view.text(call.result)), output=pointer).join()
+    return Replace(call.result.at, text, needs=earlier.result.at, reason="it repeats a result in view")
 
 
-def _to_runs(request: Request, call: Call, result: Part) -> Replace | None:
+def _has_other_output_since(request: Request, earlier: Call, call: Call) -> bool:
+    """Whether "the same call above" would lead the model to a later run, which printed something else."""
+    key = call_key(call)
+    output = Sections.of(call.output).output
+    between = (other for step in request.history[earlier.step : call.step] for other in step.calls)
+    return any(call_key(other) == key and Sections.of(other.output).output != output for other in between)
+
+
+def _point_to_lines(request: Request, call: Call) -> Replace | None:
+    assert call.result
     view = request.view
-    shown = view.text(result)
-    lines, verbs = between_reminders(shown)[1].count("\n"), {action.verb for action in actions(call)}
-    if len(shown) < FEWEST_CHARACTERS or lines < (_CLOSE_LOOK if "read" in verbs else FEWEST_LINES):
+    file = file_of(call)
+    if file is None or request.failed(call) or _is_clipped(call, view):
         return None
-    *sources, page = request.index(Pages).until(result, view)
-    names = _names(request, sources)
-    sources = [source for source in sources if source.part.at in names]
-    reads = command(call) is not None or "read" in verbs
-    if reads and sum(number is not None for number, _ in page.lines) > len(page.lines) / 2:
-        # Each line's number must be at hand, not to be counted out in a long text that has none.
-        sources = [source for source in sources if source.lines[len(source.lines) // 2][0] is not None]
-    runs = [run for run in find_runs(page, sources, _staying(page)) if not _is_asked_for(request, page, run)]
-    text, targets = with_pointers(page, runs, lambda source: names[source.part.at])
-    if not targets:
+    calls = request.index(_Results).by_file[file]
+    earlier_texts = list(_texts_in_view(calls[: calls.index(call) + 1], call, view))
+    new = shown_text(call, view) if earlier_texts else None
+    if new is None:
         return None
-    needs = tuple(sorted({target.part.at for target in targets}))
-    return Replace(result.at, text, faithful=True, needs=needs, reason="it repeats lines in view")
+    if actions(call)[0].verb == "read":
+        if len(new.lines) < _SHORT_READ:
+            return None
+        if new.has_numbers:  # The model must not have to count out a line's number in a text without any.
+            earlier_texts = [text for text in earlier_texts if text.has_numbers]
+
+    pointers = []
+    for overlap in find_overlaps(new, earlier_texts):
+        name = _name(request, overlap.earlier)
+        if name and not _was_just_hidden(calls, call, overlap, view):
+            pointers.append((overlap, name))
+    if not pointers:
+        return None
+    sections = Sections.of(view.text(call.result))
+    text = replace(sections, output=with_pointers(sections.output, new, pointers)).join()
+    needs = tuple(sorted({overlap.earlier.part.at for overlap, _ in pointers}))
+    return Replace(call.result.at, text, faithful=True, needs=needs, reason="it repeats lines in view")
 
 
-def _is_asked_for(request: Request, page: Page, run: Run) -> bool:
-    """Whether a pointer has only just stood for these lines, so that this call is a second try for them."""
-    view, now = request.view, page.call.step
-    line = max((text for _, text in page.lines[run.start : run.start + run.length]), key=len)
-    results = (call.result for step in request.history[max(now - SOON, 0) : now] for call in step.calls)
-    pointers = (part for part in results if part and (edit := view.replacement(part.at)) and edit.needs)
-    return any(line in part.text and line not in view.text(part) for part in pointers)
+def _is_clipped(call: Call, view: View) -> bool:
+    edit = view.replacement(call.result.at) if call.result else None
+    return edit is not None and edit.reason == CLIPPED
 
 
-def _staying(page: Page) -> Callable[[int], bool]:
-    """The lines that no pointer may stand for: the host's, errors, hits, and what names a diff's file."""
-    before, body, after = between_reminders(page.text)
-    first = before.count("\n") + bool(before)
-    last = (before + body).count("\n") - (bool(after) and not after.startswith("\n"))
-    is_log, is_search = kind_of(page.call) == "log", searches(page.call)
+def _texts_in_view(calls: list[Call], current: Call, view: View) -> Iterator[FileText]:
+    for call in calls:
+        assert call.result
+        if (
+            view.intact(call.input.at)
+            and not view.replacement(call.input.at)
+            and (text := written_text(call))
+        ):
+            yield text
+        if call is current or not view.intact(call.result.at) or _is_clipped(call, view):
+            continue
+        if text := shown_text(call, view):
+            yield text
 
-    def stays(place: int) -> bool:
-        line, number = page.shown[place], page.lines[place][0]
-        if not first <= place <= last or line.startswith(("diff --git ", "Exit code", "Output:")):
-            return True
-        return bool(ERROR_LINE.search(line)) if is_log else is_search and line.startswith(f"{number}:")
 
-    return stays
+def _was_just_hidden(calls: list[Call], current: Call, overlap: Overlap, view: View) -> bool:
+    """Whether a pointer has only just stood for these lines, so that this read is a second try for them."""
+    line = max((overlap.earlier.lines[number] for number in overlap.numbers), key=len)
+    recent = (call.result for call in calls if 0 < current.step - call.step <= SECOND_TRY_STEPS)
+    return any(result and line in result.text and line not in view.text(result) for result in recent)
 
 
-def _names(request: Request, pages: list[Page]) -> dict[At, str]:
-    """How a pointer calls each page. Without handles, one of two like calls cannot be named."""
-    view, names = request.view, {}
-    labels: Counter[str] | None = None
-    for page in pages:
-        step, is_call = request.history[page.call.step], page.part.kind == "call"
-        if not view.has_handle(step):
-            labels = labels or Counter(_label(call) for step in view.steps for call in step.calls)
-            if labels[_label(page.call)] == 1:
-                names[page.part.at] = f"{'your call ' * is_call}{_label(page.call)} above"
-        elif len(step.calls) > 1:
-            number = next(n for n, call in enumerate(step.calls, 1) if call.input.at == page.call.input.at)
-            names[page.part.at] = f"{'your call' if is_call else 'result'} {number} of {step.handle}"
-        else:
-            names[page.part.at] = f"your call in {step.handle}" if is_call else step.handle
-    return names
+def _name(request: Request, text: FileText) -> str | None:
+    """Say how a pointer calls a text. Without handles, a call that has a twin in view cannot be named."""
+    view = request.view
+    step = request.history[text.call.step]
+    is_call = text.part.kind == "call"
+    if not view.has_handle(step):
+        label = _label(text.call)
+        if sum(_label(call) == label for shown in view.steps for call in shown.calls) > 1:
+            return None
+        return f"your call {label} above" if is_call else f"{label} above"
+    if len(step.calls) > 1:
+        number = [call.input.at for call in step.calls].index(text.call.input.at) + 1
+        return f"your call {number} of {step.handle}" if is_call else f"result {number} of {step.handle}"
+    return f"your call in {step.handle}" if is_call else step.handle
 
 
 def _label(call: Call) -> str:

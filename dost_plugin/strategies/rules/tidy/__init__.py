@@ -1,1 +1,1 @@
-"""Shorter forms of new output, one file for each kind. docs/shrinking.md has an example of each."""
+"""Shrinks new results: `noise` removes what only a terminal needs, and the forms write the rest shorter."""

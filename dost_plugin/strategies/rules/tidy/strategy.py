@@ -1,8 +1,18 @@
-"""Shortens output as it arrives, when that costs no cache miss. What loses nothing is tried first."""
+"""Shrinks a result before it is first sent, when that costs no cache miss.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import get_args
+Three things can happen to a result, in this order:
+
+1. Noise is removed: terminal escapes, redrawn progress frames and a host's own header.
+2. It takes a shorter form, if expanding that form gives back the text.
+3. If it is still longer than `max_tokens`, and the model can recall it, it is clipped.
+
+Source and diffs are only ever given shorter line numbers.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Literal, get_args
 
 from dost_plugin.core.conversation import At, Call, Part, Step
 from dost_plugin.core.edits import Replace
@@ -10,140 +20,162 @@ from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy
 from dost_plugin.core.tokens import count
-from dost_plugin.reading.text import clip
-from dost_plugin.reading.voices import is_machine_text
+from dost_plugin.reading import is_machine_text, printed_files, searches
+from dost_plugin.reading.clipping import clip
+from dost_plugin.reading.source_text import is_source, source_lines
 from dost_plugin.settings.schema import StrategySettings
-from dost_plugin.settings.values import Share, Tokens
-from dost_plugin.strategies.arrival.asking import CLIPPED, wants_whole
-from dost_plugin.strategies.arrival.kinds import Kind, between_reminders, kind_of
-from dost_plugin.strategies.rules.tidy.forms import Form, line_forms
-from dost_plugin.strategies.rules.tidy.headers import split_header
-from dost_plugin.strategies.rules.tidy.logs import clip_log
-from dost_plugin.strategies.rules.tidy.markup import without_ballast
-from dost_plugin.strategies.rules.tidy.numbers import edits_by_number, needs_numbers
-from dost_plugin.strategies.rules.tidy.records import compact
-from dost_plugin.strategies.rules.tidy.terminal import clean
+from dost_plugin.settings.values import Tokens
+from dost_plugin.strategies.arrival import CLIPPED, Sections, may_shrink
+from dost_plugin.strategies.rules.tidy.forms import checked, group_hits, thin_numbers, unpad_numbers
+from dost_plugin.strategies.rules.tidy.json_form import shorten_json
+from dost_plugin.strategies.rules.tidy.noise import remove_terminal_noise, shorten_header
+from dost_plugin.strategies.rules.tidy.numbering import line_number_blocks, needs_every_number
 
-_WORTH_IT = 10  # tokens that a shorter form must save
-_LEEWAY = 1.1  # nothing is left out to save less than a tenth
-_EARLY_LEEWAY = 1.3  # and below `max_tokens`, a gap must be worth more
-_REPORTS = ("<task-notification>", "<subagent_notification>")
+Form = Literal["numbers", "hits", "json", "headers"]
+
+_LEAST_SAVING = 10  # Tokens that a shorter form must save.
+_LEEWAY = 1.1  # Nothing is clipped to save less than a tenth.
+_AGENT_REPORTS = ("<task-notification>", "<subagent_notification>")
+_LOG_OR_DATA_FILE = re.compile(r"(?i)\.(?:log(?:\.\d+)?|out|output|csv|tsv|jsonl|ndjson)\Z")
 
 
 class Tidy(Strategy):
     class Settings(StrategySettings):
-        """New output loses its terminal noise, takes a shorter form, and is clipped if it is still long."""
+        """A new result loses its terminal noise, takes a shorter form, and is clipped if it is still long."""
 
         forms: tuple[Form, ...] = get_args(Form)
         """The shorter forms in use. docs/shrinking.md shows each."""
+        clip: bool = True
+        """Whether a long result may be clipped. With `false`, shrinking leaves nothing out."""
         max_tokens: Tokens = 6_000
-        """A longer result keeps its head, its tail and its error lines. Source text is never clipped."""
-        log_share: Share = 0.3
-        """The log of a command that succeeded gets this share of `max_tokens`, if the model can recall it."""
+        """A longer result is clipped to this size, if the model can recall it. Source and diffs never are."""
+
+        def overridden(self, settings: object) -> Mapping[str, str]:
+            return {} if self.clip else {"max_tokens": "It has no effect, because rules.tidy.clip is false."}
 
     name = "tidy"
     stage = Stage.ARRIVE
 
     @hookimpl
     def before_request(self, request: Request) -> Iterator[Replace]:
-        left_alone = request.index(Tidied).left_alone
+        unchanged = request.index(_UnchangedParts).places
         for step in request.fresh:
-            outputs: list[tuple[Part, Call | None]] = [(c.result, c) for c in step.calls if c.result]
-            outputs += [(part, None) for part in step.parts if part.kind == "user"]
-            for part, call in outputs:
-                if part.at in left_alone or not self._is_open(request, part):
+            for part, call in _outputs(step):
+                if part.at in unchanged or not self._may_edit(request, part):
                     continue
-                kind = _kind(request, step, part, call)
-                if kind != "words" and (edit := Arrival(request, part, call, kind).edit()):
+                if edit := _shrink(request, step, part, call):
                     yield edit
                 else:
-                    left_alone.add(part.at)
+                    unchanged.add(part.at)
 
-    def _is_open(self, request: Request, part: Part) -> bool:
-        """Whether it has no edit but another strategy's shorter form, which can be built on."""
+    def _may_edit(self, request: Request, part: Part) -> bool:
+        """Whether the part has no edit yet, or only another strategy's full copy, which can be built on."""
         edit = request.view.replacement(part.at)
         if edit is None:
             return True
-        done = Replace(part.at, "", strategy=self.name).slot in request.view.edits
-        return edit.faithful and not (done or edit.needs or edit.urgent)
+        if Replace(part.at, "", strategy=self.name).slot in request.view.edits:
+            return False
+        return edit.faithful and not edit.needs and not edit.urgent
 
 
-class Tidied:
+class _UnchangedParts:
+    """Remembers the parts that needed no edit, since every step is fresh again when the cache is cold."""
+
     def __init__(self) -> None:
-        self.left_alone: set[At] = set()
-        """Parts that need no edit. When the cache is cold, every step is fresh again."""
-        self.edits_by_number = False
+        self.places: set[At] = set()
 
     def add(self, step: Step, request: Request) -> None:
-        self.edits_by_number = self.edits_by_number or any(map(edits_by_number, step.calls))
+        pass
 
 
-def _kind(request: Request, step: Step, part: Part, call: Call | None) -> Kind:
+def _outputs(step: Step) -> Iterator[tuple[Part, Call | None]]:
+    """Yield each result with its call, and each text in the user's role, where some hosts put output."""
+    for call in step.calls:
+        if call.result:
+            yield call.result, call
+    for part in step.parts:
+        if part.kind == "user":
+            yield part, None
+
+
+def _shrink(request: Request, step: Step, part: Part, call: Call | None) -> Replace | None:
+    if call and not may_shrink(request, call):
+        return None
+    if call is None and (not is_machine_text(part.text, step) or part.text.startswith(_AGENT_REPORTS)):
+        return None
+
+    shown = request.view.text(part)
+    sections = Sections.of(shown)
+    if "headers" in request.settings.forms:
+        sections = replace(sections, header=shorten_header(sections.header))
+    output, reason = _shrink_output(request, part, call, sections.output)
+    text = replace(sections, output=output).join()
+    if text == shown or not text.strip():
+        return None
+    return Replace(part.at, text, faithful=True, reason=reason or "a shorter form: headers")
+
+
+def _shrink_output(request: Request, part: Part, call: Call | None, original: str) -> tuple[str, str]:
+    """Return the output as it should be sent, and the reason for its last change, if it has any."""
+    files = printed_files(call) if call else []
+    prints_source = not all(_LOG_OR_DATA_FILE.search(file) for file in files)
+
+    plain = original if prints_source else remove_terminal_noise(original)
+    if plain != original and is_source(original):
+        plain = original
+    text = plain
+    reason = "" if plain == original else "terminal noise"
+
     if call:
-        return "words" if part.scripted or request.protected(call) else kind_of(call)
-    is_output = is_machine_text(part.text, step) and not part.text.startswith(_REPORTS)
-    return "document" if is_output else "words"
-
-
-@dataclass
-class Arrival:
-    request: Request
-    part: Part
-    call: Call | None
-    """None for output that the host sends in the user's name."""
-    kind: Kind
-
-    def edit(self) -> Replace | None:
-        shown, forms = self.request.view.text(self.part), self.request.settings.forms
-        before, body, after = between_reminders(shown)
-        header, body = split_header(body) if "headers" in forms else ("", body)
-
-        def size(text: str) -> int:
-            """With its frame, so that the engine's own count of the same text is looked up."""
-            return count(before + header + text + after)
-
-        text = body if self.kind == "source" else clean(body)
-        reason = "a shorter form: headers" if text == body else "terminal noise"
-        if not (self.call and wants_whole(self.request, self.call)):
-            is_data = self.call and self.kind in ("document", "log") and "json" in forms
-            laid_out = compact(text) if is_data else text
-            short, form = self._shorter_lines(text) if laid_out == text else (laid_out, "json")
-            if short != text and size(short) + _WORTH_IT <= size(text):
-                text, reason = short, f"a shorter form: {form}"
-            # A clip keeps lines as they came, since a form's heading could fall into a gap.
-            if self.kind != "source" and (cut := self._clipped(laid_out, text)):
-                text, reason = cut, CLIPPED
-        text = before + header + text + after
-        if text == shown or not text.strip():
-            return None
-        return Replace(self.part.at, text, faithful=True, reason=reason)
-
-    def _shorter_lines(self, text: str) -> tuple[str, str]:
-        """With the form that took off the most."""
-        request = self.request
-        if self.call is None or text.count("\n") < 2:
-            return text, ""
-        all_numbers = request.index(Tidied).edits_by_number or any(map(needs_numbers, request.head.tools))
-        gains = [(0, "")]
-        for form, shorten in line_forms(self.call, self.kind, all_numbers=all_numbers):
-            if form in request.settings.forms and (short := shorten(text)) != text:
-                gains.append((max(len(text) - len(short), 1), form))
+        for name, short in _short_forms(request, call, plain, shows_file=bool(files)):
+            if short != text and count(short) + _LEAST_SAVING <= count(plain):
                 text = short
-        return text, max(gains)[1]
+                reason = f"a shorter form: {name}"
 
-    def _clipped(self, text: str, shortest: str) -> str | None:
-        """None where the shortest form that loses nothing will do."""
-        request, settings = self.request, self.request.settings
-        hint = request.recall_hint(request.history[self.part.at[0]])
-        share = settings.log_share if hint and not (self.call and request.failed(self.call)) else 1
-        limit = min(_LEEWAY, _EARLY_LEEWAY * share) * settings.max_tokens
-        if request.view.size(self.part) <= limit or (tokens := count(shortest)) <= limit:
-            return None
-        if self.kind == "document":
-            text = without_ballast(text, hint)
-        most = len(text) * settings.max_tokens // max(count(text), 1)
-        if self.kind == "log":
-            text = clip_log(text, int(share * most), most, hint)
-        elif tokens > _LEEWAY * settings.max_tokens:
-            text = clip(text, most, hint)
-        return text if _LEEWAY * count(text) < tokens else None
+    if not prints_source and _is_too_long(request, part, text):
+        # The short form of JSON has lines to choose from. Other text is clipped as it came, since the
+        # heading of a group of hits could fall into a gap.
+        whole = checked(shorten_json(plain), plain) if "json" in request.settings.forms else plain
+        clipped = _clip(request, part, whole)
+        if clipped != whole and _LEEWAY * count(clipped) < count(text):
+            return clipped, CLIPPED
+    return text, reason
+
+
+def _short_forms(request: Request, call: Call, text: str, *, shows_file: bool) -> Iterator[tuple[Form, str]]:
+    """Yield the text in each form that applies. A form builds on the one before it."""
+    forms = request.settings.forms
+    if "numbers" in forms and (blocks := line_number_blocks(call, text)):
+        short = text
+        if not needs_every_number(request, call):
+            short = checked(thin_numbers(text, blocks), text)
+        if short == text:
+            short = checked(unpad_numbers(text, blocks), text)
+        text = short
+        yield "numbers", text
+    if "hits" in forms and (searches(call) or not shows_file):
+        grouped = checked(group_hits(text), text)
+        if grouped != text and (searches(call) or not is_source(text)):
+            text = grouped
+            yield "hits", text
+    if "json" in forms and not shows_file:
+        yield "json", checked(shorten_json(text), text)
+
+
+def _is_too_long(request: Request, part: Part, text: str) -> bool:
+    settings: Tidy.Settings = request.settings
+    if not settings.clip or not request.recall_hint(request.history[part.at[0]]):
+        return False
+    limit = _LEEWAY * settings.max_tokens
+    return request.view.size(part) > limit and count(text) > limit
+
+
+def _clip(request: Request, part: Part, text: str) -> str:
+    if is_source(text):
+        return text
+    lines = text.split("\n")
+    # A note explains the lines that follow it, so it must not fall into a gap.
+    notes = {index for index, line in enumerate(lines) if line.startswith("[DOST: ") and len(line) < 2_000}
+    length = len(text) * request.settings.max_tokens // count(text)
+    hint = request.recall_hint(request.history[part.at[0]])
+    return clip(text, length, hint, keep=source_lines(lines) | notes)

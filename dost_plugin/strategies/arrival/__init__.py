@@ -1,1 +1,0 @@
-"""What `tidy` and `repeats` both need to know of a new result."""

@@ -91,3 +91,9 @@ class ProjectService(Protocol):
 
     def earlier(self) -> Iterator[tuple[str, Sequence[Step]]]:
         """The project's other sessions, the latest first: each one's id, and every step that it held."""
+
+    def step_times(self, session: str | None = None) -> dict[int, float]:
+        """By step number, the Unix time at which each step of a session was first sent. None is this one."""
+
+    def now(self) -> float:
+        """The Unix time, on the clock that `step_times` uses."""

@@ -52,3 +52,14 @@ class Project:
             with suppress(UnreadableSession):
                 if name != self._own.session:
                     yield name, replace(self._own, session=name).archive().steps
+
+    def step_times(self, session: str | None = None) -> dict[int, float]:
+        times: dict[int, float] = {}
+        with suppress(UnreadableSession):
+            for record in replace(self._own, session=session or self._own.session).records():
+                # A request is the first to hold the steps after the tip of the request before it.
+                times.update(dict.fromkeys(range(len(times) + 1, record.tip + 1), record.time))
+        return times
+
+    def now(self) -> float:
+        return self._own.clock()

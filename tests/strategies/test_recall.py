@@ -105,3 +105,62 @@ def test_recalled_text_is_still_there_in_the_next_requests(preset):
     for _ in range(3):
         chat.now += 3_600
         assert source("old", 200) in work(chat, 1).text
+
+
+def after_reading_a_limit():
+    return dcp().call("read", {"path": "/shop/config.py"}, "LIMIT = 10")
+
+
+def heading_of_the_read(chat, **arguments):
+    chat.send()
+    return re.search(r"--- m2 result.*", recall(chat, **arguments))[0]
+
+
+EDIT = {"path": "/shop/config.py", "old_string": "10", "new_string": "250"}
+
+
+@pytest.mark.parametrize("arguments", [{"query": "LIMIT"}, {"handle": "m2"}])
+@pytest.mark.parametrize(
+    ("call", "remark"),
+    [
+        (("edit", EDIT, "Edit applied successfully."), " (config.py changed later, in m3)"),
+        (("bash", {"command": "rm /shop/config.py"}, ""), " (config.py was deleted later, in m3)"),
+        (("bash", {"command": "python bump.py"}, "ok"), " (config.py may have changed since)"),
+        (("edit", {**EDIT, "path": "/shop/tax.py"}, "Edit applied successfully."), ""),
+        (("edit", EDIT, "Error: no such text"), ""),
+        (("bash", {"command": "git status"}, "clean"), ""),
+    ],
+)
+def test_it_says_when_a_file_has_changed_since_the_text(call, remark, arguments):
+    heading = heading_of_the_read(after_reading_a_limit().call(*call), **arguments)
+    assert heading == f"--- m2 result of read /shop/config.py{remark}"
+
+
+def test_the_latest_version_of_a_file_has_no_warning():
+    chat = after_reading_a_limit().call("edit", EDIT, "Edit applied successfully.")
+    chat.call("read", {"path": "/shop/config.py"}, "LIMIT = 250").send()
+    assert "changed" not in recall(chat, handle="m3-m4")
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [("grep -rn LIMIT /shop", "/shop/config.py:1:LIMIT = 10"), ("cat /shop/config.py; ls", "LIMIT = 10")],
+)
+def test_it_warns_of_a_changed_file_in_a_commands_output_too(command, output):
+    chat = dcp().call("bash", {"command": command}, output).call("edit", EDIT, "Edit applied successfully.")
+    assert heading_of_the_read(chat, query="LIMIT").endswith("(config.py changed later, in m3)")
+
+
+def test_matches_from_another_session_show_their_age_and_later_changes():
+    chat = dcp(judgment={"recall": {"project": True}})
+    chat.call("read", {"path": "/shop/config.py"}, "LIMIT = 10").send()
+    chat.now += 2 * 86_400
+    turn(chat, "The LIMIT is fine.")
+    chat.now += 3 * 3_600
+    chat.session = "next"
+    chat.messages[1:] = [{"role": "user", "content": "Raise it."}]
+    chat.call("edit", EDIT, "Edit applied successfully.").send()
+    found = recall(chat, query="LIMIT", project=True)
+    read_heading = r"--- (\w{6}/m2) result .* \(2027-01-1\d, 2 days ago; config.py changed later, in m2\)"
+    assert re.search(r"/m3 user \(2027-01-1\d, 3 hours ago\)", found)
+    assert re.search(read_heading, recall(chat, handle=re.search(read_heading, found)[1]))

@@ -10,6 +10,7 @@ _TOO_LONG = re.compile(
             r"maximum (?:context|prompt|input) (?:length|limit)",  # vLLM, OpenRouter, Mistral, xAI
             r"exceeds? (?:the )?(?:context (?:window|limit)|available context size)",  # OpenAI, llama.cpp
             r"exceeds the maximum number of tokens|request payload size exceeds",  # Gemini
+            r"input token count is \d+ but model only supports",  # Vertex AI
             r"(?:longer|greater) than the (?:model.{1,3}s )?context length",  # Together, LM Studio
             r"reduce the length of the messages",  # Groq
             r"token count.{0,30} exceeds the limit of|exceeds the limit of [\d,]+ tokens",  # Copilot

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dost_plugin import Fold, Strategy, hookimpl
-from tests.support.agent import APIS, Agent, dumped, extends, source
+from tests.support.agent import ALL_APIS, APIS, Agent, dumped, extends, source
 from tests.support.provider import Rules
 
 TYPED = "Tidy the deploy scripts.\n\n  Keep prod as it is. "
@@ -34,9 +34,10 @@ def user_blocks(request):
     return found
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 def test_the_typed_block_is_untouched_and_a_tools_text_stays_in_a_tool_result(api):
-    agent = Agent(api, safeguards={"auto_mode": True}).user(TYPED)
+    fields = {"safeguards": {"auto_mode": True}} if api == "messages" else {}
+    agent = Agent(api, **fields).user(TYPED)
     agent.step(("bash", {"command": "./notify.sh"}, PRINTED))
     assert TYPED in user_blocks(agent.send())
 
@@ -65,7 +66,7 @@ def history(agent):
     return json.dumps(agent.history).replace('"', "").replace("\\", "")
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 def test_where_every_folded_call_is_large_the_digest_joins_a_result_that_is_in_view(api):
     agent = Agent(api).user(TYPED)
     for number in range(20):
@@ -78,7 +79,7 @@ def test_where_every_folded_call_is_large_the_digest_joins_a_result_that_is_in_v
     assert "0.py" not in "".join(texts_by_role(request, "user"))
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 def test_without_tools_the_digest_gets_a_block_of_its_own(api):
     agent = Agent(api, tools=None).user(TYPED)
     agent.keywords["offer_tools"] = False
@@ -92,7 +93,7 @@ def test_without_tools_the_digest_gets_a_block_of_its_own(api):
     assert not request.calls
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 def test_what_the_user_typed_in_a_folded_span_keeps_the_users_role(api):
     class FoldsOnce(Strategy):
         @hookimpl
@@ -196,3 +197,13 @@ def test_claudes_bound_signatures_go_at_a_fold_over_chat_and_geminis_stay(model,
     replies = reasoning(agent.pause().send())
     assert 1 < len(replies) < 10
     assert replies == [before if after is None else after] * len(replies)
+
+
+def test_claudes_thinking_in_the_agents_sdks_items_goes_at_a_fold():
+    source_model = {"model": "anthropic/claude-opus-5-5"}
+    thought = {"type": "reasoning", "summary": [], "encrypted_content": "c2ln", "provider_data": source_model}
+    agent = Agent("responses", model="claude-opus-5-5").user("Go.")
+    for number in range(20):
+        agent.read(f"file{number}").history.insert(-2, thought)
+    assert agent.request.body["input"].count(thought) == 19
+    assert thought not in agent.pause().send().body["input"]

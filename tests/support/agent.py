@@ -1,4 +1,4 @@
-"""A host and a scripted model in one, for all three formats. The strict provider checks every request."""
+"""A host and a scripted model in one, for every format. The strict provider checks every request."""
 
 import copy
 import hashlib
@@ -15,8 +15,14 @@ from dost_plugin.store.sqlite import SqliteStore
 from tests.support.provider import Call, Reply, Rules, check, respond
 
 APIS = ("chat", "messages", "responses")
+ALL_APIS = (*APIS, "gemini")
 READS, WRITES = ("get", "table", "find", "sessions"), ("put", "reserve")
-MODELS = {"chat": "gpt-5.5", "messages": "claude-fable-5-1", "responses": "gpt-5.5"}
+MODELS = {
+    "chat": "gpt-5.5",
+    "messages": "claude-fable-5-1",
+    "responses": "gpt-5.5",
+    "gemini": "gemini-3.1-pro-preview",
+}
 
 
 def source(name, lines=60):
@@ -39,6 +45,7 @@ def image(api, size=40):
         "chat": {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
         "messages": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}},
         "responses": {"type": "input_image", "image_url": f"data:image/png;base64,{data}"},
+        "gemini": {"inlineData": {"mimeType": "image/png", "data": data}},
     }[api]
 
 
@@ -49,6 +56,7 @@ def tool(api, name, description="A tool."):
         "chat": {"type": "function", "function": {**function, "parameters": parameters}},
         "messages": {**function, "input_schema": parameters},
         "responses": {"type": "function", **function, "parameters": parameters},
+        "gemini": {"functionDeclarations": [{**function, "parametersJsonSchema": parameters}]},
     }[api]
 
 
@@ -101,9 +109,14 @@ class Agent:
         return other
 
     def text(self, text):
+        if self.api == "gemini":
+            return {"text": text}
         return {"type": "input_text" if self.api == "responses" else "text", "text": text}
 
     def user(self, text, *blocks):
+        if self.api == "gemini":
+            self.history.append({"role": "user", "parts": [self.text(text), *blocks]})
+            return self
         self.history.append({"role": "user", "content": [self.text(text), *blocks] if blocks else text})
         return self
 
@@ -113,6 +126,12 @@ class Agent:
             return {**self.fields, "messages": [{"role": "system", "content": self.system}, *history]}
         if self.api == "responses":
             return {**self.fields, "instructions": self.system, "input": history}
+        if self.api == "gemini":
+            return {
+                **self.fields,
+                "systemInstruction": {"parts": [{"text": self.system}]},
+                "contents": history,
+            }
         if self.marker:
             last = history[-1]
             last["content"] = (
@@ -142,6 +161,8 @@ class Agent:
         reply = respond(request, Reply(text, made, thinking))
         if self.api == "messages":
             self.history.append({"role": "assistant", "content": reply["content"]})
+        elif self.api == "gemini":
+            self.history.append(reply["candidates"][0]["content"])
         else:
             self.history += reply["output"] if self.api == "responses" else [reply["choices"][0]["message"]]
         self.outputs = [self.ask(name, values) if out is None else out for name, values, out in calls]
@@ -177,9 +198,14 @@ class Agent:
 
     def _id(self):
         self.calls[0] += 1
-        return f"call_{self.calls[0]}"
+        return "" if self.api == "gemini" else f"call_{self.calls[0]}"
 
     def _results(self, calls, outputs, extra):
+        if self.api == "gemini":
+            named = zip((call.name for call in calls), outputs, strict=True)
+            parts = [{"functionResponse": {"name": name, "response": {"output": out}}} for name, out in named]
+            self.history += [{"role": "user", "parts": [*parts, *extra]}] if parts else []
+            return
         pairs = [(call.id, output) for call, output in zip(calls, outputs, strict=True)]
         if extra and self.api != "chat":
             pairs[-1] = pairs[-1][0], [self.text(pairs[-1][1]), *extra]

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from dost_plugin.core.conversation import Json, Schema
 from dost_plugin.providers.formats.base import Format, Role, function_schema, provider_schema
+from dost_plugin.providers.formats.cache_markers import marked_lifetime
 from dost_plugin.providers.formats.content import (
-    Piece,
-    content_pieces,
+    WirePart,
+    content_parts,
     dump,
-    opaque_piece,
-    result_pieces,
+    opaque_part,
+    result_parts,
     text_of,
 )
-from dost_plugin.providers.formats.markers import marked_lifetime
 
 _ROLES: dict[object, Role] = {"assistant": "reply", "tool": "result", "function": "result", "user": "user"}
 
@@ -21,35 +21,40 @@ class ChatCompletions(Format):
     def role(self, message: Json) -> Role:
         return _ROLES.get(message.get("role"), "system")
 
-    def pieces(self, message: Json, number: int) -> Iterator[Piece]:
-        content, path = message.get("content"), (number, "content")
+    def message_parts(self, message: Json, position: int) -> Iterator[WirePart]:
+        content = message.get("content")
+        path = (position, "content")
         match self.role(message):
             case "result":
-                yield from result_pieces(content, path, message.get("tool_call_id"))
+                failed = message.get("is_error") is True  # the adapters for Python frameworks set this
+                yield from result_parts(content, path, message.get("tool_call_id"), failed)
             case "user":
-                yield from content_pieces("user", content, path)
+                yield from content_parts("user", content, path)
             case "system":
-                yield Piece("system", text_of(content), path)
+                yield WirePart("system", text_of(content), path)
             case "reply":
                 if message.get("reasoning_content") and not message.get("thinking_blocks"):
-                    yield opaque_piece(message["reasoning_content"], (number, "reasoning_content"))
-                yield from content_pieces("reply", content, path)
-                yield from _calls(message, number)
+                    yield opaque_part(message["reasoning_content"], (position, "reasoning_content"))
+                yield from content_parts("reply", content, path)
+                yield from _call_parts(message, position)
 
     def signed_thinking(self, message: Json) -> list[Json]:
-        """Each gateway has its own place for Claude's thinking: LiteLLM's, OpenRouter's and Copilot's."""
+        """Each gateway has its own field for Claude's thinking: LiteLLM, OpenRouter and Copilot, in turn."""
         blocks = list(message.get("thinking_blocks") or ())
         blocks += ({"thinking": detail.get("text")} for detail in _claude_details(message))
         if message.get("reasoning_opaque"):
             blocks.append({"thinking": message.get("reasoning_text")})
         return blocks
 
-    def schema(self, tool: Json) -> Schema:
+    def read_tool(self, tool: Json) -> Schema:
         function = tool.get("function")
         if not isinstance(function, dict):
             return provider_schema(tool)
         deferred = bool(tool.get("defer_loading") or function.get("defer_loading"))
         return function_schema(function, function.get("parameters"), deferred=deferred)
+
+    def can_add_tools(self, body: Json) -> bool:
+        return "functions" not in body  # the older field cannot be used together with `tools`
 
     def cache_lifetime(self, body: Json) -> float:
         return marked_lifetime(body) or super().cache_lifetime(body)
@@ -64,11 +69,29 @@ class ChatCompletions(Format):
                 if others:
                     message["reasoning_details"] = others
                 else:
-                    message.pop("reasoning", None)  # the same text, which is refused without its signature
+                    message.pop("reasoning", None)  # the same text, which is no use without its signature
 
-    def tool(self, schema: Schema) -> Json:
+    def write_tool(self, schema: Schema) -> Json:
         function = {"name": schema.name, "description": schema.description, "parameters": schema.parameters}
         return {"type": "function", "function": function}
+
+
+def _call_parts(message: Json, position: int) -> Iterator[WirePart]:
+    for number, call in enumerate(message.get("tool_calls") or ()):
+        kind = "custom" if call.get("type") == "custom" else "function"
+        field = "input" if kind == "custom" else "arguments"
+        path = (position, "tool_calls", number)
+        if isinstance(function := call.get(kind), dict):
+            arguments = dump(function.get(field) or "")
+            call_id = str(call.get("id") or "")
+            yield WirePart("call", arguments, (*path, kind, field), call_id, str(function.get("name")))
+        else:
+            yield opaque_part(call, path, unknown=True)
+    if legacy := message.get("function_call"):
+        arguments = dump(legacy.get("arguments") or "")
+        yield WirePart(
+            "call", arguments, (position, "function_call", "arguments"), "", str(legacy.get("name"))
+        )
 
 
 def _claude_details(message: Json) -> list[Json]:
@@ -85,23 +108,7 @@ def _claude_details(message: Json) -> list[Json]:
         if not isinstance(detail, dict):
             continue
         maker = str(detail.get("format") or "unknown")
-        is_signed = detail.get("signature") or detail.get("data")
-        if maker.startswith("anthropic") or (
-            maker == "unknown" and is_signed and detail.get("id") not in call_ids
-        ):
+        signs_no_call = (detail.get("signature") or detail.get("data")) and detail.get("id") not in call_ids
+        if maker.startswith("anthropic") or (maker == "unknown" and signs_no_call):
             found.append(detail)
     return found
-
-
-def _calls(message: Json, number: int) -> Iterator[Piece]:
-    for position, call in enumerate(message.get("tool_calls") or ()):
-        kind, field = ("custom", "input") if call.get("type") == "custom" else ("function", "arguments")
-        path = (number, "tool_calls", position, kind, field)
-        if isinstance(inner := call.get(kind), dict):
-            arguments, call_id = dump(inner.get(field) or ""), str(call.get("id") or "")
-            yield Piece("call", arguments, path, call_id, str(inner.get("name")))
-        else:
-            yield opaque_piece(call, path[:3], unknown=True)
-    if legacy := message.get("function_call"):
-        arguments = dump(legacy.get("arguments") or "")
-        yield Piece("call", arguments, (number, "function_call", "arguments"), "", str(legacy.get("name")))

@@ -1,152 +1,240 @@
-"""From a view back to a request body, which shares nothing mutable with the host's or with DOST's state."""
+"""Renders a view as a request body.
+
+The body shares nothing mutable with the host's request or with DOST's state, so the caller may change it.
+"""
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 
 from dost_plugin.core.conversation import Json, Part, Schema, Step
 from dost_plugin.core.edits import Fold, Replace
 from dost_plugin.core.view import FOLDED_RESULT, View
 from dost_plugin.providers.formats.base import Format
-from dost_plugin.providers.formats.content import Stencil, clone
-from dost_plugin.providers.formats.markers import MARKER, unmarked
+from dost_plugin.providers.formats.cache_markers import MARKER, without_marker
+from dost_plugin.providers.formats.content import clone
 from dost_plugin.providers.formats.parsing import Body
 
-Declare = Callable[[Iterable[Schema]], list[Json]]
+StepMessages = dict[int, list[Json]]
+"""The messages that are sent for each step, by the step's index."""
+
+
+class JsonTemplate:
+    """A JSON value that is copied on every request. Knowing its shape makes that quicker than `clone`."""
+
+    def __init__(self, value: Any) -> None:
+        """Take the value over. Nobody may change it afterwards."""
+        self._containers: list[Any] = [value]
+        self._links: list[tuple[int, Any, int]] = []
+        # The list grows while the loop runs, so this visits every dict and list, breadth first.
+        for parent, container in enumerate(self._containers):
+            items = container.items() if isinstance(container, dict) else enumerate(container)
+            for key, item in items:
+                if isinstance(item, dict | list):
+                    self._links.append((parent, key, len(self._containers)))
+                    self._containers.append(item)
+
+    def copy(self) -> Any:
+        copies = [container.copy() for container in self._containers]
+        for parent, key, child in self._links:
+            copies[parent][key] = copies[child]
+        return copies[0]
+
+
+@dataclass(slots=True)
+class _RenderedStep:
+    step: Step
+    edits: object
+    """All that decides how the step looks, besides the step itself."""
+    messages: JsonTemplate
 
 
 class Renderer:
-    """One conversation's. Each step and tool is made once, and then only copied while it stays the same."""
+    """Renders one conversation's views. A step or tool is rendered once, and copied until it changes."""
 
     def __init__(self) -> None:
-        self._steps: dict[int, tuple[Step, object, Stencil]] = {}
-        self._tools: dict[int, tuple[Schema, Stencil]] = {}
+        self._steps: dict[int, _RenderedStep] = {}
+        # By the id of the schema. The entry holds the schema, so that its id is not reused.
+        self._host_tools: dict[int, tuple[Schema, JsonTemplate]] = {}
 
-    def render(self, body: Body, view: View, cached_until: int | None = None) -> Json:
-        """`cached_until` is the first step that a rewrite changes."""
-        format, field = body.format, body.format.history_field
+    def render(self, body: Body, view: View, rewritten_from: int | None = None) -> Json:
+        """Return the body to send. If this request is a rewrite, give the first step that it changes."""
+        format = body.format
+        field = format.history_field
         out = {name: None if name in (field, "tools") else clone(value) for name, value in body.json.items()}
         preamble = clone(body.preamble)
         for fold in view.folds:
             if fold.system:
-                format.extend_system(out, preamble, fold.system)
+                format.append_to_system_prompt(out, preamble, fold.system)
+        self._render_tools(body, view, out)
 
-        declare = self._declaring(body, view)
         steps = self._render_steps(format, view)
         for index, schemas in view.loaded.items():
-            format.load_tools(steps[index], view.search_result(view.history[index]), declare(schemas))
+            search_result = view.search_result(view.history[index])
+            format.load_tools(steps[index], search_result, self._definitions(format, schemas))
+        fold_holders = _place_fold_texts(format, view, steps)
         for step in view.steps:
             if step.thinking and step.index < view.thinking_from:
                 format.drop_thinking(steps[step.index])
-        holders = _place_fold_texts(format, view, steps)
-        for index, system in _carried(view).items():
-            if steps[index]:
-                format.carry(steps[index], system)
-        if holders:
+        if view.folds:
             steps = dict(sorted(steps.items()))
+            _adjust_kept_steps(body, view, steps)
+
         out[field] = preamble + [message for messages in steps.values() for message in messages]
         if isinstance(body.json[field], str) and out[field] == body.messages:
             out[field] = body.json[field]
-        _render_tools(body, view, out, declare)
-
-        untouched = [index for index in steps if index < cached_until] if cached_until is not None else []
         if out != body.json:
-            format.finish(out, body.json, [steps[index] for index in (*untouched[-1:], *holders[-1:])])
+            unchanged = [] if rewritten_from is None else [index for index in steps if index < rewritten_from]
+            stable_steps = [steps[index] for index in (*unchanged[-1:], *fold_holders[-1:])]
+            format.finish(out, body.json, stable_steps)
         return out
 
-    def _render_steps(self, format: Format, view: View) -> dict[int, list[Json]]:
-        replaced = defaultdict(list)
+    def _render_steps(self, format: Format, view: View) -> StepMessages:
+        replacements = defaultdict(list)
         for edit in view.edits.values():
             if isinstance(edit, Replace):
-                replaced[edit.position].append(edit)
-        made, last = {}, view.history[-1]
+                replacements[edit.position].append(edit)
+        last = view.history[-1]
+        rendered = {}
         for step in view.steps:
-            look = (
-                view.has_handle(step),
-                replaced.get(step.index),
-                view.additions.get(step.index),
-                step is last,
-            )
-            old = self._steps.get(step.index)
-            same = old is not None and old[0] is step and old[1] == look
-            made[step.index] = (
-                old if old and same else (step, look, Stencil(_render_step(format, view, step)))
-            )
-        self._steps = made
-        return {index: stencil.copy() for index, (_, _, stencil) in made.items()}
+            index = step.index
+            edits = (view.has_handle(step), replacements.get(index), view.additions.get(index), step is last)
+            entry = self._steps.get(index)
+            if entry is None or entry.step is not step or entry.edits != edits:
+                entry = _RenderedStep(step, edits, JsonTemplate(_render_step(format, view, step)))
+            rendered[index] = entry
+        self._steps = rendered
+        return {index: entry.messages.copy() for index, entry in rendered.items()}
 
-    def _declaring(self, body: Body, view: View) -> Declare:
-        """The host's tools go out as it wrote them. Their schemas are new objects whenever that changes."""
-        tools = zip(view.head.tools, body.json.get("tools") or (), strict=False)
-        self._tools = known = {
-            id(schema): self._tools.get(id(schema)) or (schema, Stencil(clone(tool)))
-            for schema, tool in tools
+    def _render_tools(self, body: Body, view: View, out: Json) -> None:
+        format = body.format
+        listed = format.listed_tools(body.json)
+        # The parser makes new schemas whenever the host's list changes.
+        self._host_tools = {
+            id(schema): self._host_tools.get(id(schema)) or (schema, JsonTemplate(clone(tool)))
+            for schema, tool in zip(view.head.tools, listed, strict=False)
         }
-        return lambda schemas: [
-            known[id(schema)][1].copy() if id(schema) in known else clone(body.format.tool(schema))
-            for schema in schemas
-        ]
+        declared_elsewhere = {id(schema) for schema in view.head.tools[len(listed) :]}
+        tools = self._definitions(format, (tool for tool in view.tools if id(tool) not in declared_elsewhere))
+        if view.defers and view.head.late_tools == "search":  # a reference needs a definition to point to
+            for tool in self._definitions(format, view.hidden):
+                tools.append({**without_marker(tool), "defer_loading": True})
+
+        # A cache marker on a tool that is not sent moves to the last tool that can carry it.
+        marker = next((tool[MARKER] for tool in listed if MARKER in tool), None)
+        if marker and not any(MARKER in tool for tool in tools):
+            markable = [tool for tool in tools if not tool.get("defer_loading")]
+            if markable:
+                markable[-1][MARKER] = clone(marker)
+        format.set_tools(out, body.json, tools)
+
+    def _definitions(self, format: Format, schemas: Iterable[Schema]) -> list[Json]:
+        """Return the host's tools as the host wrote them, and DOST's own in the same format."""
+        definitions = []
+        for schema in schemas:
+            entry = self._host_tools.get(id(schema))
+            definitions.append(entry[1].copy() if entry else clone(format.write_tool(schema)))
+        return definitions
 
 
 def without_thinking(body: Body, until: int | None = None) -> Json:
-    """The original request, less the thinking that was signed against a view: that of the first messages."""
-    format, out = body.format, dict(body.json)
+    """Return the original request without the thinking that was signed against DOST's views.
+
+    `until` is the number of messages, from the start, that have such thinking. By default all of them do.
+    """
+    format = body.format
+    out = dict(body.json)
     if format.binds_thinking(out) and any(map(format.signed_thinking, body.messages[:until])):
-        messages = [dict(message) for message in body.messages[:until]]
-        later = body.messages[len(messages) :]
-        format.drop_thinking(messages)
-        out[format.history_field] = [*body.preamble, *messages, *later]
+        signed = [dict(message) for message in body.messages[:until]]
+        later = body.messages[len(signed) :]
+        format.drop_thinking(signed)
+        out[format.history_field] = [*body.preamble, *signed, *later]
         format.pause_thinking(out, body.json)
     return out
 
 
+# Steps in view
+
+
 def _render_step(format: Format, view: View, step: Step) -> list[Json]:
     messages = clone(step.messages)
-    end = _last_heard(step)
-    # Backwards, because a new text for a result can move the blocks that follow it.
+    # Backwards, because new text for a result can move the blocks that follow it.
     for part in reversed(step.parts):
         if part.revision or view.replacement(part.at):
-            format.write(messages, part, view.text(part))
-    texts = [f"[{step.handle}]"] if view.has_handle(step) else []
-    for added in view.additions.get(step.index, ()):
-        if isinstance(added, Fold):
-            texts += [f"\n{added.user_text}"] if added.user_text else []
-            texts += [f"\n{added.text}"] if added.text and not _carrier(view, added) else []
-        elif added.part is None:
-            texts.append(f"\n{added.text}")
-        elif added.part < len(step.parts):
-            format.extend(messages, step.parts[added.part], added.text)
-    if texts and end:
-        format.extend(messages, end, "\n".join(texts))
-    elif texts and step.index in view.additions and step.index < len(view.history) - 1:
-        messages.append({"role": "user", "content": "\n".join(texts).strip()})
+            format.replace_part(messages, part, view.text(part))
+
+    additions = view.additions.get(step.index, ())
+    closing_texts = []
+    for addition in additions:
+        if isinstance(addition, Fold):
+            closing_texts.append(addition.user_text)
+            if not _carrier(view, addition):
+                closing_texts.append(addition.text)
+        elif addition.part is None:
+            closing_texts.append(addition.text)
+        elif addition.part < len(step.parts):
+            format.append_to_result(messages, step.parts[addition.part], addition.text)
+
+    lines = [f"[{step.handle}]"] if view.has_handle(step) else []
+    lines += (f"\n{text}" for text in closing_texts if text)
+    if not lines:
+        return messages
+    text = "\n".join(lines)
+    end = _closing_part(format, step)
+    if end is None:
+        if additions and step.index < len(view.history) - 1:
+            messages.append(format.user_message(text.strip()))
+    elif end.kind == "result":
+        format.append_to_result(messages, end, text)
+    else:
+        format.append_to_message(messages[int(end.path[0])], text.strip())
     return messages
 
 
+def _closing_part(format: Format, step: Step) -> Part | None:
+    """Return the part that DOST's text follows: the user's words, the last result, or else any attachment.
+
+    The text joins a message that is there, because a new one would break the order of roles that some
+    providers demand.
+    """
+    for kind in ("user", "result", "reminder", "media", "document"):
+        for part in reversed(step.parts):
+            if part.kind == kind and format.role(step.messages[int(part.path[0])]) in ("user", "result"):
+                return part
+    return None
+
+
+# Folds
+
+
 def _carrier(view: View, fold: Fold) -> Step | None:
-    if fold.carrier is None or fold.carrier >= len(view.history):
+    """Return the step whose tool result takes the fold's text."""
+    if not fold.text or fold.carrier is None or fold.carrier >= len(view.history):
         return None
     step = view.history[fold.carrier]
     return step if any(call.result for call in step.calls) else None
 
 
-def _place_fold_texts(format: Format, view: View, steps: dict[int, list[Json]]) -> list[int]:
+def _place_fold_texts(format: Format, view: View, steps: StepMessages) -> list[int]:
     """Put each fold's text in its carrier's last result. Return the steps that hold folds' texts."""
     texts: dict[int, list[str]] = defaultdict(list)
     holders = []
     for anchor, additions in view.additions.items():
         for fold in additions:
             if isinstance(fold, Fold):
-                carrier = _carrier(view, fold) if fold.text else None
+                carrier = _carrier(view, fold)
                 holders.append(carrier.index if carrier else anchor)
                 if carrier:
                     texts[carrier.index].append(fold.text)
-    for index, found in texts.items():
+
+    for index, fold_texts in texts.items():
         step = view.history[index]
-        text = "\n\n".join(found)
+        text = "\n\n".join(fold_texts)
         if index in steps:
-            last_result = [part for part in step.parts if part.kind == "result"][-1]
-            format.extend(steps[index], last_result, f"\n{text}")
+            results = [part for part in step.parts if part.kind == "result"]
+            format.append_to_result(steps[index], results[-1], f"\n{text}")
         else:
             steps[index] = _render_folded_carrier(format, view, step, text)
     return sorted(holders)
@@ -157,10 +245,10 @@ def _render_folded_carrier(format: Format, view: View, step: Step, text: str) ->
     messages = clone(step.messages)
     for part in step.parts:
         if part.revision and part.kind in ("reply", "call"):
-            format.write(messages, part, part.text)
+            format.replace_part(messages, part, part.text)
     *others, last = (part for part in step.parts if part.kind == "result")
-    for part in others:
-        format.replace_result(messages, part, FOLDED_RESULT)
+    for result in others:
+        format.replace_result(messages, result, FOLDED_RESULT)
     format.replace_result(messages, last, f"{FOLDED_RESULT}\n\n{text}")
     messages = format.calls_and_results(messages)
     if step.index < view.thinking_from:
@@ -168,43 +256,21 @@ def _render_folded_carrier(format: Format, view: View, step: Step, text: str) ->
     return messages
 
 
-def _last_heard(step: Step) -> Part | None:
-    """Where DOST's text goes: the user's words, else the last result, else anything else in their name.
+def _adjust_kept_steps(body: Body, view: View, steps: StepMessages) -> None:
+    """Adjust the steps that have a fold after them, and give them the system messages that it took."""
+    for index, messages in steps.items():
+        if index > view.folds[-1].last:
+            break
+        body.format.prepare_kept_step(body.json, messages)
 
-    A new user message would break the order of roles that some providers demand.
-    """
-    for kind in ("user", "result", "reminder", "media", "document"):
-        for part in reversed(step.parts):
-            role = step.messages[int(part.path[0])].get("role")
-            if part.kind == kind and role not in ("system", "assistant"):
-                return part
-    return None
-
-
-def _carried(view: View) -> dict[int, list[Json]]:
-    """The system messages of folded steps, by the last step in view before each. That keeps their order."""
-    shown, found = [step.index for step in view.steps], defaultdict(list)
-    for part in view.carried(at for fold in view.folds for at in fold.carry):
+    # Each system message goes behind the last step in view before it, which keeps them in order.
+    carried = view.carried(at for fold in view.folds for at in fold.carry)
+    shown = [step.index for step in view.steps] if carried else []
+    system_messages = defaultdict(list)
+    for part in carried:
         index = part.at[0]
-        found[shown[bisect(shown, index) - 1]].append(clone(view.history[index].messages[int(part.path[0])]))
-    return found
-
-
-def _render_tools(body: Body, view: View, out: Json, declare: Declare) -> None:
-    originals = body.json.get("tools") or []
-    elsewhere = {id(schema) for schema in view.head.tools[len(originals) :]}
-    tools = declare(schema for schema in view.tools if id(schema) not in elsewhere)
-    if view.defers and view.head.late_tools == "search":  # a reference needs a definition to point to
-        tools += ({**unmarked(tool), "defer_loading": True} for tool in declare(view.hidden))
-    # A marker on a tool that is not sent moves to the last one that can carry it.
-    marker = next((tool[MARKER] for tool in originals if MARKER in tool), None)
-    markable = [tool for tool in tools if not tool.get("defer_loading")]
-    if marker and markable and not any(MARKER in tool for tool in tools):
-        markable[-1][MARKER] = clone(marker)
-    if tools:
-        out["tools"] = tools
-    elif originals:
-        for name in ("tools", "tool_choice", "parallel_tool_calls"):
-            out.pop(name, None)
-    elif "tools" in out:
-        out["tools"] = clone(body.json["tools"])
+        message = view.history[index].messages[int(part.path[0])]
+        system_messages[shown[bisect(shown, index) - 1]].append(clone(message))
+    for index, system in system_messages.items():
+        if steps[index]:
+            body.format.append_system_messages(steps[index], system)

@@ -9,6 +9,7 @@ from tests.support.provider.signatures import digest, plain
 
 LOOKBACK = 20  # blocks, before each marker
 MINIMUM = 1024
+GEMINI_MINIMUM = 4096
 CLAUDE_MINIMUMS = {r"opus-4-[56]|haiku-4-5": 4096, r"opus-4-7": 2048, r"opus-5|fable|-5-5": 512, "": MINIMUM}
 _CHARGES_WRITES = re.compile(r"gpt-(?:5\.[6-9]|[6-9])")
 
@@ -28,7 +29,7 @@ class CacheUse:
 
 
 class Cache:
-    """Messages caches only where a marker says so; OpenAI's wires cache by themselves.
+    """Messages caches only where a marker says so; OpenAI's and Google's wires cache by themselves.
 
     `lifetime` overrides what the model and the request would give, as Azure's 300 does. With 0, nothing hits.
     """
@@ -56,9 +57,10 @@ class Cache:
             "24h" if re.match(r"gpt-(4\.1|[5-9])", model) else ""
         )
         lifetime = 43_200 if long else 86_400 if "deepseek" in model else 1_800 if retention == "24h" else 300
+        minimum = GEMINI_MINIMUM if request.api == "gemini" else MINIMUM
         for piece in request.pieces:
             key, total = digest([key, piece]), total + piece[1]
-            if total >= MINIMUM:
+            if total >= minimum:
                 read = self._hit(key) or read
                 self._entries[key] = total, lifetime, self.clock()
         if total < MINIMUM or not _CHARGES_WRITES.search(model):

@@ -1,6 +1,7 @@
 """What a model would read in a request, whichever wire format carried it."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
@@ -48,6 +49,7 @@ class Request:
     schemas: dict[str, dict]
     path: str = ""
     headers: dict[str, str] = field(default_factory=dict)  # names in lower case
+    envelope: dict | None = None  # the whole body, where Code Assist has wrapped the request
     cache: object = None  # its `CacheUse`, once a `Provider` has answered it
 
     def __repr__(self):
@@ -67,6 +69,8 @@ class Request:
 
     @property
     def _first_tools(self):
+        if self.api == "gemini":
+            return self.schemas
         early = declared({"tools": self.body.get("tools"), "input": _opening(self.body)})
         return {name: schema for name, schema in early if not schema.get("defer_loading")}
 
@@ -111,17 +115,20 @@ class Request:
 
 
 def picture(body, api):
-    messages = {"chat": _chat, "messages": _messages, "responses": _responses}[api](body)
+    messages = {"chat": _chat, "messages": _messages, "responses": _responses, "gemini": _gemini}[api](body)
     calls = {}
     for message in messages:
         calls.update({call.id: call for call in message.calls})
-        if message.result:
+        if message.result and not message.result.call:
             message.result.call = calls.get(message.result.id)
     return Request(api, body, messages, dict(declared(body)))
 
 
 def declared(body):
     """Every tool as (name, schema). A tool in a namespace is named `namespace.name`."""
+    if "contents" in body:
+        yield from ((tool["name"], tool) for tool in gemini_declarations(camel_case(body)))
+        return
     added = [tool for item in items(body) if item.get("type") in _ADDS_TOOLS for tool in item["tools"]]
     content = (block for message in body.get("messages", ()) for block in blocks(message.get("content")))
     added += [b["tool"]["definition"] for b in content if "definition" in (b.get("tool") or ())]
@@ -261,4 +268,52 @@ def _responses(body):
             else:
                 arguments = _arguments(item["arguments"]) if kind == "function_call" else item["input"]
                 reply.calls.append(Call(item["name"], arguments, item["call_id"], item.get("namespace")))
+    return messages
+
+
+def camel_case(value):
+    """A Gemini body with its field names in camelCase, and no null fields. The caller's own data stays."""
+    if isinstance(value, list):
+        return [camel_case(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {re.sub("_([a-z])", lambda match: match[1].upper(), key): item for key, item in value.items()}
+    own_data = ("args", "response", "parameters", "parametersJsonSchema", "labels")
+    return {k: item if k in own_data else camel_case(item) for k, item in fields.items() if item is not None}
+
+
+def gemini_declarations(body):
+    return [tool for group in body.get("tools") or () for tool in group.get("functionDeclarations", ())]
+
+
+def _gemini_text(parts, thought=False):
+    return "\n".join(p["text"] for p in parts if p.get("text") and p.get("thought", False) == thought)
+
+
+def _gemini(body):
+    body = camel_case(body)
+    system = _gemini_text(body.get("systemInstruction", {}).get("parts", ()))
+    messages = [Message("system", system)] if system else []
+    open_calls = []
+    for content in body["contents"]:
+        parts = content["parts"]
+        results = [part["functionResponse"] for part in parts if "functionResponse" in part]
+        for result in results:
+            values = list(result["response"].values())
+            is_text = len(values) == 1 and isinstance(values[0], str)
+            text = values[0] if is_text else json.dumps(result["response"], ensure_ascii=False)
+            message = _result(result.get("id", ""), text)
+            message.media = len(result.get("parts", ()))
+            if call := next((call for call in open_calls if call.name == result["name"]), None):
+                open_calls.remove(call)
+                message.result.call = None if call.id else call
+            messages.append(message)
+        if len(results) < len(parts):
+            message = Message("assistant" if content.get("role") == "model" else "user", _gemini_text(parts))
+            message.thinking = _gemini_text(parts, thought=True)
+            message.media = sum("inlineData" in part or "fileData" in part for part in parts)
+            calls = (part["functionCall"] for part in parts if "functionCall" in part)
+            message.calls = [Call(call["name"], call.get("args", {}), call.get("id", "")) for call in calls]
+            open_calls = list(message.calls)
+            messages.append(message)
     return messages

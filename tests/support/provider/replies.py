@@ -5,6 +5,7 @@ import uuid
 from dataclasses import dataclass, field, replace
 
 from tests.support.provider.cache import CacheUse
+from tests.support.provider.gemini import gemini_reply
 from tests.support.provider.picture import Call
 from tests.support.provider.signatures import seal, sign
 
@@ -34,8 +35,10 @@ def respond(request, reply, cached=0):
         rest = request.tokens - cached
         cached = CacheUse(0, cached, rest) if request.api == "messages" else CacheUse(rest, cached)
     reply = as_reply(reply)
-    reply = replace(reply, calls=[replace(call, id=call.id or _id("call")) for call in reply.calls])
     output = 1 + len(reply.text + reply.thinking + "".join(map(_arguments, reply.calls))) // 4
+    if request.api == "gemini":  # its calls need no ids
+        return gemini_reply(request, reply, cached, output)
+    reply = replace(reply, calls=[replace(call, id=call.id or _id("call")) for call in reply.calls])
     build = {"chat": _chat, "messages": _messages, "responses": _responses}[request.api]
     response = {"model": request.body.get("model"), **build(request, reply, cached, output)}
     return response if reply.usage is None else {**response, "usage": reply.usage}

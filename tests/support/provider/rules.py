@@ -4,6 +4,7 @@ import json
 import re
 from itertools import pairwise
 
+from tests.support.provider.gemini import check_gemini
 from tests.support.provider.messages_rules import check_markers, check_messages, choice_type
 from tests.support.provider.picture import blocks, declared, items, picture
 from tests.support.provider.refusal import Rejected, Rules, require
@@ -21,7 +22,8 @@ def check(body, api, rules=None):
         raise Rejected("Request exceeds the maximum allowed number of bytes", 413, "request_too_large")
     try:
         request = picture(body, api)
-        {"chat": _chat, "messages": check_messages, "responses": _responses}[api](body, rules)
+        checks = {"chat": _chat, "messages": check_messages, "responses": _responses, "gemini": check_gemini}
+        checks[api](body, rules)
         _tools(body, request)
     except (AttributeError, KeyError, TypeError) as error:
         raise Rejected(f"malformed request: {error!r}") from error
@@ -36,6 +38,10 @@ def check(body, api, rules=None):
     size = request.tokens + rules.counts_reply * sum(body.get(name) or 0 for name in _REPLY_LIMITS)
     if rules.window and size > rules.window:
         window = rules.window
+        if api == "gemini":
+            raise Rejected(
+                f"The input token count ({size}) exceeds the maximum number of tokens allowed ({window})."
+            )
         if api == "messages":
             raise Rejected(f"prompt is too long: {size} tokens > {window} maximum")
         message = f"This model's maximum context length is {window} tokens. Your messages have {size} tokens."
@@ -51,7 +57,7 @@ def _converse(request):
 
 
 def _tools(body, request):
-    names = [name for name, _ in declared({"tools": body.get("tools")})]
+    names = [name for name, _ in declared(body if request.api == "gemini" else {"tools": body.get("tools")})]
     require(len(names) == len(set(names)), "tool names must be unique")
     for name, tool in declared(body):
         own = tool.get("function", tool).get("name", name)

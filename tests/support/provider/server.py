@@ -8,6 +8,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.provider.cache import Cache
+from tests.support.provider.gemini import ROUTE as GEMINI_ROUTE
+from tests.support.provider.gemini import gemini_chunks
 from tests.support.provider.picture import picture
 from tests.support.provider.replies import as_reply, events, respond
 from tests.support.provider.rules import Rejected, Rules, check
@@ -77,6 +79,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         route = self.path.split("?")[0]
+        if gemini := GEMINI_ROUTE.search(route):
+            self._gemini(gemini["model"], gemini["verb"])
+            return
         counting = route.endswith("/count_tokens")
         api = next(
             (api for end, api in ROUTES.items() if route.removesuffix("/count_tokens").endswith(end)), None
@@ -92,6 +97,37 @@ class _Handler(BaseHTTPRequestHandler):
         except Rejected as refusal:
             error = {"type": "invalid_request_error", "message": str(refusal), "code": refusal.code}
             self._json({"type": "error", "error": error}, refusal.status, refusal.headers)
+
+    def _gemini(self, model, verb):
+        """With no model in the path it is Code Assist, which wraps the request and each reply."""
+        try:
+            body = json.loads(self._read())
+            if model and verb != "countTokens" and "model" in body:
+                self.server.rejected.append("the model's name belongs in the path")
+                raise Rejected(self.server.rejected[-1])
+            inner = body.get("generateContentRequest", body) if model else body["request"]
+            data = json.dumps({**inner, "model": model or body.get("model")})
+            request = self._admit(data, "gemini", verb == "countTokens")
+            request.envelope = None if model else body
+            if verb == "countTokens":
+                self.server.counted.append(request)
+                self._json({"totalTokens": request.tokens})
+                return
+            self.server.requests.append(request)
+            reply, response = self._respond(request)
+        except Rejected as refusal:
+            error = {"code": refusal.status, "message": str(refusal), "status": "INVALID_ARGUMENT"}
+            self._json({"error": error}, refusal.status, refusal.headers)
+            return
+        chunks = [response] if verb == "generateContent" else list(gemini_chunks(response))
+        if not model:
+            chunks = [{"response": chunk, "traceId": "trace"} for chunk in chunks]
+        if verb == "generateContent":
+            self._json(chunks[0])
+        elif "alt=sse" in self.path:
+            self._stream((f"data: {json.dumps(chunk)}\r\n\r\n" for chunk in chunks), reply.pause)
+        else:
+            self._json(chunks)
 
     def _read(self):
         if self.headers.get("Transfer-Encoding") != "chunked":
@@ -121,7 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
         )
         return request
 
-    def _answer(self, request):
+    def _respond(self, request):
         try:
             reply = as_reply(self.server.script(request))
         except Rejected:
@@ -130,7 +166,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.script_errors.append(error)
             raise Rejected(f"the script failed: {error!r}") from error
         request.cache = self.server.cache.use(request)
-        response = respond(request, reply, request.cache)
+        return reply, respond(request, reply, request.cache)
+
+    def _answer(self, request):
+        reply, response = self._respond(request)
         try:
             if request.body.get("stream"):
                 self._stream(events(request, response), reply.pause)

@@ -5,7 +5,7 @@ from statistics import fmean, median
 
 from benchmarks import sessions
 from dost_plugin.hosts.transcripts.files import read
-from dost_plugin.reports.interval import saving_interval
+from dost_plugin.reports.holdout import saving_interval
 from dost_plugin.reports.replay.batch import Batch
 
 CASES = ((100, 0.1), (200, 0.1), (500, 0.1), (2_000, 0.1), (40, 0.5), (200, 0.5))
@@ -30,7 +30,7 @@ def main():
     batch = Batch(read, [{"preset": "balanced"}])
     for path in sessions.paths():
         batch.add(path, lambda share: None)
-    totals = (result.scores["balanced"].totals for result in batch.results)
+    totals = (result.outcomes["balanced"].totals for result in batch.results)
     report([(each.bill_without, each.bill_with) for each in totals])
 
 

@@ -9,9 +9,9 @@ from statistics import median
 
 from playwright.sync_api import Browser, sync_playwright
 
+from dost_plugin.reports.page.report import Report
 from dost_plugin.reports.replay.batch import Batch
 from dost_plugin.reports.replay.transcript import RecordedRequest, Transcript
-from dost_plugin.reports.report.page import Report
 
 _CASES = ((1, 100, "balanced"), (200, 100, "balanced"), (1, 1_000, "balanced"), (1, 1_000, "dcp"))
 _SLOWEST_PICK = """() => {
@@ -45,7 +45,7 @@ def _replayed(requests: int, preset: str, page: Report, copies: int = 1) -> floa
     """Puts a session on the page, and returns the seconds that its replay took."""
     sessions = []
     batch = Batch(lambda path: iter([_transcript(requests)]), [{"preset": preset}])
-    batch.observe = lambda *session: sessions.append(session)
+    batch.on_session = lambda *session: sessions.append(session)
     started = time.perf_counter()
     batch.add(Path("made-up"), lambda share: None)
     took = time.perf_counter() - started

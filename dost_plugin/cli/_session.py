@@ -1,11 +1,12 @@
-"""How a live command is pointed at its session."""
+"""Lets a command choose its session: by option, by where it was typed, or by asking."""
 
 import sys
 from typing import TYPE_CHECKING
 
 import click
 
-from dost_plugin.cli._terminal import ago, say
+from dost_plugin.cli._terminal import say
+from dost_plugin.reports.wording import format_ago
 
 if TYPE_CHECKING:
     from dost_plugin.reports.sessions import Sessions, StoredSession
@@ -37,10 +38,10 @@ def chosen(session: str | None) -> "StoredSession":
 
 
 def _ask(candidates: "list[StoredSession]") -> "StoredSession":
-    """The latest comes first. A script cannot answer, so it gets that one, and is told."""
+    """Ask which session is meant. A script cannot answer, so it gets the latest, which comes first."""
     say(f"{len(candidates)} sessions are in use here:", err=True)
     for number, one in enumerate(candidates, 1):
-        about = ", ".join(filter(None, [one.latest.host, ago(one.latest.time)]))
+        about = ", ".join(filter(None, [one.latest.host, format_ago(one.latest.time)]))
         say(f"{number:3}. {one.name} ({about}): {one.last_words()}", err=True)
     if not sys.stdin.isatty():
         say("Taking the latest. --session ID names another.", err=True)

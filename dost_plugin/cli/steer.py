@@ -50,14 +50,14 @@ def on(session: str | None) -> None:
 @session_option
 def sweep(session: str | None) -> None:
     """Apply all waiting edits on the next request."""
-    from dost_plugin.reports.live.context import outlook
+    from dost_plugin.reports.summary import explain_rewrite_now, waiting_tokens
 
     live = _running(chosen(session))
     _set(live, sweep=max(live.journal.controls().sweep, live.latest.sweep) + 1)
-    waiting = sum(live.latest.figures.waiting.values())
+    waiting = waiting_tokens(live.latest)
     now = f"about {waiting:,} tokens so far" if waiting else "none so far"
     say(f"The next request of session {live.name} applies the waiting edits: {now}.")
-    if cost := outlook(live.latest):
+    if cost := explain_rewrite_now(live.latest):
         say(cost)
 
 

@@ -1,5 +1,6 @@
-"""Replay, live figures and the report, on one way of counting.
+"""Works out what DOST did and what it saved, for the commands and for the HTML report.
 
-A request was sent either with DOST or without it. `sides` estimates the side that was not sent from the
-provider's count of the one that was, `totals` prices both, and `timeline` does so for a whole session.
+Everything here counts in one way. A request was really sent either with DOST (a live session) or without it
+(a replayed transcript). `baseline` estimates the version that was not sent, `costs` prices both versions, and
+`timeline` does that for every request of a session. The other modules read a `Timeline`.
 """

@@ -1,4 +1,4 @@
-"""Finds the session that a command means."""
+"""Finds the stored session, or the project, that a command refers to."""
 
 import time
 from collections.abc import Callable
@@ -7,14 +7,14 @@ from pathlib import Path
 
 from dost_plugin.core.errors import DostError, SettingsError
 from dost_plugin.engine.plugins import Plugins
-from dost_plugin.reports.wording import line
+from dost_plugin.reports.wording import one_line
 from dost_plugin.settings import paths
 from dost_plugin.settings.schema import Settings
 from dost_plugin.settings.source import load_settings
 from dost_plugin.store.base import UnreadableSession
 from dost_plugin.store.journal import Journal, tenant_of
 from dost_plugin.store.opening import open_store
-from dost_plugin.store.project import Project
+from dost_plugin.store.project import PREFIX, Project
 from dost_plugin.store.record import Record
 
 _IN_USE_FOR = 3600  # seconds after its latest request
@@ -24,7 +24,7 @@ _IN_USE_FOR = 3600  # seconds after its latest request
 class StoredSession:
     journal: Journal
     record: Record | None
-    """Of its latest request. A session that a host names can be steered before its first."""
+    """The record of its latest request. A session that a host names can be steered before its first."""
 
     @property
     def latest(self) -> Record:
@@ -37,13 +37,13 @@ class StoredSession:
         return self.journal.session
 
     def last_words(self) -> str:
-        """The user's, by which they can tell one session from another."""
+        """Return the user's latest message, by which they can tell one session from another."""
         history = self.journal.archive().history(self.latest.tip)
-        return line(next((step.words for step in reversed(history) if step.words), ""), 60)
+        return one_line(next((step.words for step in reversed(history) if step.words), ""), 60)
 
 
 class Sessions:
-    """Those in the store that this folder's settings name, whether or not DOST is switched on."""
+    """The sessions in the store that this folder's settings name, whether or not DOST is switched on."""
 
     def __init__(
         self,
@@ -63,15 +63,19 @@ class Sessions:
         self.store = open_store(self.settings.store, paths.home(), notify, self.settings.keep_sessions)
 
     def everywhere(self) -> list[StoredSession]:
-        """The one with the latest request comes last."""
+        """Return every session that has made a request, the most recent last."""
         found = [one for one in map(self._open, self.store.sessions()) if one and one.record]
         return sorted(found, key=lambda session: session.latest.time)
 
     def here(self) -> list[StoredSession]:
+        """Return the sessions of this project, the most recent last."""
         return [session for session in self.everywhere() if self._is_here(session.journal.project())]
 
     def choose(self, name: str | None) -> StoredSession:
-        """By its id or the start of it; by default the one that the user is in, or else this project's."""
+        """Find a session by its id or the start of it.
+
+        The default is the session that the user is in, or else this project's most recent one.
+        """
         if self.inside and name in (None, self.inside):
             return self._open(self.inside) or StoredSession(self._journal(self.inside), None)
         if name is None:
@@ -82,7 +86,7 @@ class Sessions:
             if sessions:
                 return sessions[-1]
             raise DostError(
-                f"DOST has seen no request from {self.folder}. `dost doctor` checks the hook-up; "
+                f"DOST has seen no request from {self.folder}. `dost doctor` checks that it is attached, and "
                 "`dost stats --all` lists the sessions of other folders, for --session."
             )
         if session := self._open(name):
@@ -98,10 +102,16 @@ class Sessions:
         return matches[0]
 
     def require(self, tier: str, strategy: str) -> None:
-        """A command that a strategy carries out must not seem to work without it."""
+        """Raise `DostError` if a strategy is switched off, so that a command does not only seem to work."""
         settings = getattr(self.settings, tier).get(strategy)
         if settings and not settings.enabled:
             raise DostError(f"The settings switch off {tier}.{strategy}, which this command needs.")
+
+    def project_journals(self, *, everywhere: bool) -> list[Journal]:
+        """Return the journals of what sessions share: this project's, or those of all projects."""
+        if not everywhere:
+            return [project_of(self, None).journal]
+        return [self._journal(name) for name in self.store.sessions() if name.startswith(PREFIX)]
 
     def has(self, name: str) -> bool:
         return name in self.store.sessions()
@@ -112,23 +122,25 @@ class Sessions:
     def _open(self, name: str) -> StoredSession | None:
         journal = self._journal(name)
         try:
-            record, _ = journal.record(), journal.project()
-        except UnreadableSession as error:  # the others must still serve, and this one can be forgotten
+            record = journal.record()
+            journal.project()  # a damaged row is reported here, and not by whoever reads it next
+        except UnreadableSession as error:  # the other sessions must still work, and this one can be deleted
             self._notify(str(error))
             return StoredSession(journal, None)
         return StoredSession(journal, record) if record else None
 
     def _is_here(self, project: str | None) -> bool:
-        """The host ran in this repository or, outside any, in this folder or one above it."""
+        """Whether the host ran in this repository or, outside any, in this folder or one above it."""
         if project is None:
             return False
-        return paths.repository(Path(project)) == paths.repository(self.folder) and (
-            paths.repository(self.folder) is not None or self.folder.is_relative_to(project)
-        )
+        repository = paths.repository(self.folder)
+        if paths.repository(Path(project)) != repository:
+            return False
+        return repository is not None or self.folder.is_relative_to(project)
 
 
 def project_of(sessions: Sessions, name: str | None) -> Project:
-    """That of the named session, or of the one that the user is in; else this folder's, with no tenant."""
+    """Find the project of the named session, or of the one that the user is in, or else this folder's."""
     if name or sessions.inside:
         journal = sessions.choose(name).journal
         return Project(journal, journal.project() or str(sessions.folder))

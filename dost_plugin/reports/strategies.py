@@ -1,4 +1,4 @@
-"""The strategies that a host started in this folder would have."""
+"""Lists the strategies that a host started in this folder would have."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Loaded:
 
 
 def loaded() -> tuple[list[Loaded], list[str], list[str]]:
-    """Each in the order in which it runs; what could not be loaded; and what the settings leave unused."""
+    """Return the strategies in the order in which they run, the errors in loading them, and any notices."""
     problems: list[str] = []
     plugins = Plugins(problems.append)
     layers = load_settings(plugins.sections)

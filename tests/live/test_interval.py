@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import sessions
 from benchmarks.holdout import intervals, true_saving
-from dost_plugin.reports.interval import saving_interval
+from dost_plugin.reports.holdout import saving_interval
 from tests.support.shared import needs_shared
 
 CASES = pytest.mark.parametrize(("size", "share"), [(100, 0.1), (500, 0.1), (40, 0.5)])

@@ -1,5 +1,6 @@
 """`dost context`, `dost stats` and `dost recall`."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -12,12 +13,12 @@ from tests.support.live import Host, dost, source
 def test_context_shows_what_fills_the_window(host):
     host.messages.insert(0, {"role": "system", "content": "You are a careful coding agent."})
     host.compressed()
-    context, figures = dost("context", "--json"), host.dost.engine.last_record("first").figures
+    context, figures = dost("context", "--json"), host.dost.status("first").latest.figures
     rows = {row["name"]: row for row in context["contents"]}
     assert context["tokens"] == figures.tokens < context["history_tokens"]
-    assert rows["results: read"]["view"] == pytest.approx(rows["results: read"]["history"] / 4, rel=0.1)
-    assert 0 < rows["DOST: notes and handles"]["view"] < 200
-    assert rows["system prompt"]["history"] == figures.system_tokens > 0
+    assert rows["Results of read"]["view"] == pytest.approx(rows["Results of read"]["history"] / 4, rel=0.1)
+    assert 0 < rows["DOST's own text"]["view"] < 200
+    assert rows["System prompt"]["history"] == figures.system_tokens > 0
     assert [(c["first"], c["last"], c["strategy"]) for c in context["changes"]] == [("m2", "m4", "compress")]
     assert "m2-m4" in dost("context")
 
@@ -25,7 +26,7 @@ def test_context_shows_what_fills_the_window(host):
 def test_context_shows_what_waits_and_why(host):
     host.with_waiting_edit()
     assert dost("context", "--json")["waiting"]["deduplication"] > 0
-    assert "tokens by deduplication.\nWhy: waiting has cost" in dost("context")
+    assert re.search(r"by deduplication are waiting.*\d+ more tokens. It waits until", dost("context"))
 
 
 def test_text_from_a_session_stays_text(host):
@@ -51,7 +52,7 @@ def test_stats_match_a_bill_worked_out_by_hand(host):
     sizes = []
     for name in ("a", "b", "c"):
         host.read(name, 5)
-        figures = host.dost.engine.last_record("first").figures
+        figures = host.dost.status("first").latest.figures
         sizes.append((figures.raw_tokens, figures.tokens))
     # Nothing was pruned, so each request reads the one before from the cache and writes the rest.
     without, spent = (
@@ -86,7 +87,7 @@ def test_the_baseline_holds_nothing_of_dost_and_the_rows_add_up(host, tmp_path):
 def test_a_summary_counts_as_a_cost(host):
     host.read("a")
     before = dost("stats", "--json")["estimated"]["total"]
-    host.dost.engine.journal("first").save_summary("key", Summary(1, "Done.", host.now, 900, 100, 0.25))
+    host.dost.journal("first").save_summary("key", Summary(1, "Done.", host.now, 900, 100, 0.25))
     after = dost("stats", "--json")["estimated"]["total"]
     assert after["dollars_saved"] == pytest.approx(before["dollars_saved"] - 0.25)
     assert after["tokens_saved"] == before["tokens_saved"] - 1000
@@ -96,8 +97,8 @@ def test_what_an_adapter_adds_is_on_both_sides_and_older_requests_can_be_left_ou
     host.keywords["reserved"] = 5000
     host.read("a", 5)
     host.read("b", 5)
-    savings, figures = Savings(), host.dost.engine.last_record("first").figures
-    savings.count(host.dost.engine.journal("first"), since=host.now)
+    savings, figures = Savings(since=host.now), host.dost.status("first").latest.figures
+    savings.count(host.dost.journal("first"))
     assert (savings.total.tokens_without, savings.total.tokens_with) == (
         figures.raw_tokens + 5000,
         figures.tokens + 5000,
@@ -105,7 +106,7 @@ def test_what_an_adapter_adds_is_on_both_sides_and_older_requests_can_be_left_ou
 
 
 def test_no_money_is_made_up_for_a_model_without_a_price(host):
-    Host(model="ollama/own-model").read("a")
+    Host(model="own-model").read("a")
     text = dost("stats")
-    assert "unknown" in text
+    assert "No cost is given for 1 request" in text
     assert "$" not in text

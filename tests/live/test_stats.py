@@ -35,14 +35,14 @@ def test_what_was_spent_is_priced_from_reported_usage_alone(host):
     # Sonnet 4.5 lists $3 in and $15 out for a million tokens; a cache read is 0.1 and a write 1.25.
     assert stats["reported"]["dollars"] == pytest.approx((100 + 2500 + 100) * 3e-6 + 50 * 15e-6)
     assert (stats["reported"]["requests"], stats["reported"]["input_tokens"]) == (1, 3100)
-    assert "Reported by the provider, for 1 of 2 requests: $0.0089" in dost("stats")
+    assert "usage for 1 of 2 requests" in dost("stats") and "They cost $0.0089" in dost("stats")
 
 
 def test_the_estimate_starts_from_the_providers_count_and_the_invoice_holds_the_output(host):
     counted = 0
     for name in "abc":
         host.read(name)
-        size = host.dost.last_record("first").figures.tokens * 3 // 2
+        size = host.dost.status("first").latest.figures.tokens * 3 // 2
         host.dost.report_usage(usage(read=counted, written=size - counted, output=400), "first")
         counted = size
     stats = dost("stats", "--json")
@@ -65,7 +65,7 @@ def test_what_is_removed_is_counted_at_the_rate_of_the_history_and_not_of_the_pr
         counted = replace(record, usage=Usage(9_000 + round(0.8 * record.figures.tokens), 0, 0, 1))
         journal.put({("records", record.key): counted.to_json()})
     host.read("next")
-    figures = host.dost.last_record("first").figures
+    figures = host.dost.status("first").latest.figures
     host.dost.report_usage(usage(plain=9_000 + round(0.8 * figures.tokens)), "first")
     total = dost("stats", "--json", "--since", datetime.fromtimestamp(host.now - 0.5).isoformat())[
         "estimated"
@@ -187,7 +187,7 @@ def holdout_sessions(count, cost):
     for number in range(count):
         member = Host(f"s{number}")
         member.send()
-        for step in range(cost(member.dost.last_record(member.session).held_out)):
+        for step in range(cost(member.dost.status(member.session).latest.held_out)):
             member.read(f"f{step}", 2)
             member.dost.report_usage(usage(plain=1000 + number), member.session)
 

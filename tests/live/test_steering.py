@@ -37,7 +37,9 @@ def test_sweep_lands_what_waits(host, settings):
     Path(".dost.yaml").write_text(settings)
     host.with_waiting_edit()
     assert "stale_17" in host.read("small", 1)
-    assert re.search(r"(?s)tokens so far.*would cost about [\d,]+ fresh tokens.*pay after \d+", dost("sweep"))
+    assert re.search(
+        r"(?s)tokens so far.*would cost about \$0\.\d+ .*pay for itself after \d+", dost("sweep")
+    )
     host.read("other", 1)
     results = [message["content"] for message in host.view["messages"] if message["role"] == "tool"]
     assert not any("stale_17" in result for result in results)

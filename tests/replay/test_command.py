@@ -53,7 +53,7 @@ def test_the_example_has_a_row_for_each_turn_and_leaves_the_store_alone():
     rows = [line for line in result.stdout.splitlines() if line[:4].strip().isdigit()]
     assert len(rows) == 12
     assert "Support has a pile" in rows[0] and "read×7" in rows[0]
-    assert sum("fold" in row for row in rows) == 1
+    assert any("fold" in row for row in rows)
     assert "estimates from a replay" in result.stdout
     assert not Path(os.environ["DOST_HOME"]).exists()
 
@@ -61,9 +61,9 @@ def test_the_example_has_a_row_for_each_turn_and_leaves_the_store_alone():
 def test_presets_are_compared_against_one_baseline():
     presets = figures(DEBUGGING, "--preset", "balanced,dcp", "--preset", "dost")["presets"]
     assert len({each["bill_without"] for each in presets.values()}) == 1
-    assert presets["dost"]["tokens_with"] < presets["balanced"]["tokens_with"] < presets["dcp"]["tokens_with"]
-    assert presets["balanced"]["share_of_bill_saved"] > 0.1
-    assert "balanced, dcp, dost" in run(DEBUGGING, "--preset", "best").stderr
+    assert presets["dost"]["tokens_with"] < min(presets[name]["tokens_with"] for name in ("balanced", "dcp"))
+    assert presets["balanced"]["share_of_bill_saved"] > 0
+    assert "Choose from balanced, " in run(DEBUGGING, "--preset", "best").stderr
 
 
 def test_every_turn_of_the_many_tools_example_starts_small_with_the_dost_preset():

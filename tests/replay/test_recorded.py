@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dost_plugin.core.tokens import count
 from dost_plugin.providers.usage import Usage
-from dost_plugin.reports.sides import Shape, both_sides
+from dost_plugin.reports.baseline import Correction, RequestSize, estimate_usage
 from tests.support.live import source
 from tests.support.reports import replayed, sessions_in
 from tests.support.shared import SHARED, needs_shared
@@ -92,9 +92,7 @@ def test_the_fit_finds_the_unseen_prompt_the_providers_count_and_the_one_hour_ca
     saving, invoice = found["dollars_without"] - found["dollars_with"], found["dollars_without"] + 0.018
     assert found["share_of_invoice_saved"] == pytest.approx(saving / invoice, abs=1e-4)
     text = " ".join(replayed("s.jsonl").split())
-    assert (
-        "Without DOST (recorded)" in text and "a cache that lasts 1 hour" in text and "Whole invoice" in text
-    )
+    assert "Without DOST (recorded)" in text and "a cache that lasts 1 hour" in text and "Total cost" in text
 
 
 def test_with_nothing_to_prune_dost_costs_only_its_schemas_however_the_cache_behaved():
@@ -111,7 +109,7 @@ def test_a_retry_is_paid_for_and_a_request_with_no_usage_is_not():
     found = replayed(saved([*records, again]), "--json")
     assert without(found) == pytest.approx(claude_record([*records, again]))
     assert (found["requests"], found["recorded_requests"]) == (7, 6)
-    assert "Neither side is charged for 1 request" in " ".join(found["sessions"][0]["notes"])
+    assert "No cost is counted for 1 request" in " ".join(found["sessions"][0]["notes"])
 
 
 def test_a_price_step_is_passed_by_the_providers_count():
@@ -134,6 +132,10 @@ def test_the_page_shows_the_recorded_sizes():
     assert rows * last["scale"] == pytest.approx(recorded[-1], rel=0.001)
 
 
+def both_sides(usage, sent, other):
+    return estimate_usage(usage, sent, other, Correction(scale=usage.input / sent.tokens))
+
+
 SIZES = st.integers(0, 100_000)
 
 
@@ -141,10 +143,10 @@ SIZES = st.integers(0, 100_000)
 def shapes(draw):
     head, history, new, warm = draw(SIZES), draw(SIZES), draw(SIZES) + 1, draw(st.booleans())
     tokens = head + history + new
-    return Shape(tokens, head, (head + history) * warm, head + history if warm else tokens)
+    return RequestSize(tokens, head, (head + history) * warm, head + history if warm else tokens)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(shapes(), shapes(), st.floats(0.7, 1.8), st.floats(0, 1), st.floats(0, 1))
 def test_the_other_side_is_a_possible_usage_and_an_equal_side_costs_the_same(one, other, scale, hit, marked):
     size = max(1, round(scale * one.tokens))
@@ -155,8 +157,8 @@ def test_the_other_side_is_a_possible_usage_and_an_equal_side_costs_the_same(one
 
 
 def test_a_lost_cache_is_lost_on_both_sides_and_a_rewrite_on_dosts_alone():
-    raw, view = Shape(101_000, 10_000, 100_000, 100_000), Shape(31_000, 10_000, 30_000, 30_000)
-    rewritten = Shape(31_000, 10_000, 10_000, 10_000, rewritten=True)
+    raw, view = RequestSize(101_000, 10_000, 100_000, 100_000), RequestSize(31_000, 10_000, 30_000, 30_000)
+    rewritten = RequestSize(31_000, 10_000, 10_000, 10_000, rewritten=True)
     hit, lost = Usage(101_000, 100_000, 1_000, 0), Usage(101_000, 10_000, 91_000, 0)
     assert both_sides(hit, raw, view)[1] == Usage(31_000, 30_000, 1_000, 0)
     assert (

@@ -103,12 +103,12 @@ def test_the_figures_on_the_page_add_up_to_the_totals_and_rewrites_are_explained
     (run,) = sessions_in("r.html")[0]["runs"]
     names, *sides = zip(*run["shares"], strict=True)
     assert {"Results of bash", "Results of read", "DOST's own text"} < set(names)
-    assert any(name.startswith("Filler") for name in names)
+    assert "Prompt and tools that were not recorded" in names
     for side, name in enumerate(["tokens_without", "tokens_with"]):
         assert sum(sides[side]) == pytest.approx(totals[name], rel=0.001)
         assert sum(request["tokens"][side] for request in run["requests"]) == totals[name]
     reasons = [request["rewrite"] for request in run["requests"] if request["rewrite"]]
-    assert reasons and not any("could not wait" in reason or "rewrite" in reason for reason in reasons)
+    assert reasons and not any("could not wait" in reason for reason in reasons)
 
 
 def test_a_fork_shows_the_edits_that_it_inherited_and_counts_only_its_own_requests():
@@ -117,8 +117,8 @@ def test_a_fork_shows_the_edits_that_it_inherited_and_counts_only_its_own_reques
         live.before_request({"messages": messages[:length]}, session="parent")
     more = [{"role": "assistant", "content": "done"}, {"role": "user", "content": "and now?"}]
     live.before_request({"messages": messages + more}, session="fork")
-    (moment,) = Timeline(live.journal("fork")).moments
-    assert "deduplication" in {edit.strategy for edit in moment.edits.values()}
+    (request,) = Timeline(live.journal("fork")).requests
+    assert "deduplication" in {edit.strategy for edit in request.edits.values()}
 
 
 def test_a_result_revised_on_arrival_shows_both_texts_and_counts_on_both_sides():

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +13,11 @@ from pathlib import Path
 from aiohttp import web
 
 from dost_plugin import Dost
-from dost_plugin.core.errors import DostError, StoreError
+from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import all_hosts, host_named
 from dost_plugin.hosts.launch.loopback import direct_to_loopback
 from dost_plugin.hosts.launch.process import run_process
-from dost_plugin.reports.savings import Savings
+from dost_plugin.reports.savings import describe_run
 from dost_plugin.transport.proxy import Proxy, Route, Upstream
 from dost_plugin.transport.proxy.routing import behind
 from dost_plugin.transport.warming import Warming
@@ -63,33 +63,7 @@ async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int
         except OSError as error:
             raise DostError(f"Cannot start {program}: {error.strerror}.") from error
     if sessions or not errand:
-        savings = _savings(dost, sessions, started)
+        savings = describe_run(dost, sessions, started)
         for line in [*(notices if sessions or not dost.settings() else []), savings]:
             say(line)
     return code
-
-
-def _savings(dost: Dost, sessions: Iterable[str], since: float) -> str:
-    if dost.settings() is None:
-        return "DOST was off, so every request went out as it was."
-    savings = Savings()
-    try:
-        for session in sessions:
-            savings.count(dost.journal(session), since)
-    except StoreError as error:
-        return f"DOST cannot say what it saved. {error}"
-    total = savings.total
-    if not total.tokens_without:
-        return "DOST saw no conversation. If the host held one, its provider is set where DOST does not look."
-    tokens, bill = (
-        _change(total.tokens_with, total.tokens_without),
-        _change(total.bill_with, total.bill_without),
-    )
-    return (
-        f"DOST sent {total.tokens_with:,} tokens in place of {total.tokens_without:,} "
-        f"in {total.requests} request{'s' * (total.requests > 1)} ({tokens}; estimated input bill {bill})."
-    )
-
-
-def _change(new: float, old: float) -> str:
-    return f"{abs(1 - new / old):.0%} {'less' if new <= old else 'more'}"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dost_plugin.reports.live.status import status_line
+from dost_plugin.reports.context import status_line
 from dost_plugin.transport.child import Child, Json
 
 
@@ -21,7 +21,7 @@ class PiChild(Child):
         ]
 
     def status(self, session: str) -> str:
-        return status_line(self._dost.journal(session)) if self._dost.settings() else "DOST: off"
+        return status_line(self._dost, session)
 
     def summary(self, session: str, asked: float) -> str:
         """What can replace the history up to the request made at `asked`. Empty if DOST missed it."""

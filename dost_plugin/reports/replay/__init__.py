@@ -1,1 +1,1 @@
-"""Runs recorded sessions through the real engine, with no model and no key."""
+"""Runs recorded sessions through the real engine, to estimate what DOST would have saved."""

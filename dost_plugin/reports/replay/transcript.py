@@ -1,4 +1,4 @@
-"""A recorded session as the requests that its host sent. Every reader produces this."""
+"""A recorded session, as the list of requests that its host sent. Every host's reader produces this."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -51,7 +51,11 @@ class Transcript:
     complete: bool = False
     """Whether the bodies hold the host's system prompt and tool schemas, as captured requests do."""
     runs_tools: bool = True
+    """Whether the host could run DOST's own tools."""
+    attachment_tokens: int = 0
+    """What the host would add to every request once DOST's tools were attached, beyond their schemas."""
     skipped: Counter[str] = field(default_factory=Counter)
+    """The records that the reader passed over, by kind."""
 
     def add_side_request(self, model: str = "", usage: Usage | None = None) -> None:
         self.side_requests += 1

@@ -6,7 +6,7 @@ from typing import Any
 
 from dost_plugin import Dost
 from dost_plugin.core.errors import StoreError
-from dost_plugin.reports.live.status import status_line
+from dost_plugin.reports.context import status_line
 from dost_plugin.transport.daemon import notes
 from dost_plugin.transport.toolbench import Toolbench
 from dost_plugin.transport.warming import Warming
@@ -34,7 +34,7 @@ class OpenProject(Toolbench):
     def news(self, session: str) -> dict[str, Any]:
         settings, status = self.dost.settings(), "DOST: off"
         try:
-            status = status_line(self.dost.journal(session)) if settings else status
+            status = status_line(self.dost, session)
         except StoreError:  # the engine's notice says why
             status = "DOST: its store cannot be used"
         notices = self.notices[:]

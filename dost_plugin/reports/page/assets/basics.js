@@ -1,17 +1,17 @@
 "use strict";
-// What the other scripts share. They are joined into one, in the order that page.py gives.
+// What the other scripts share. They are joined into one, in the order that report.py gives.
 
 const byId = (id) => document.getElementById(id);
 const overview = JSON.parse(byId("overview").textContent);
 const several = overview.sessions.length > 1;
 
-/** What is on show: a session's number and data, one of its runs, and a request's place in that run. */
-const shown = { number: 0, session: null, run: null, place: 0 };
+/** What is on show: a session's number and data, one of its runs, a request's index in that run, and an open step. */
+const shown = { number: 0, session: null, run: null, index: 0, step: 0 };
 const text = (index) => shown.session.texts[index] ?? "";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const exact = new Intl.NumberFormat("en").format;
-const counted = (count, thing) => `${exact(count)} ${thing}${count === 1 ? "" : "s"}`;
+const plural = (count, thing) => `${exact(count)} ${thing}${count === 1 ? "" : "s"}`;
 
 /** Strings become text nodes. Nothing on this page is ever parsed as markup. */
 function element(name, className, ...children) {
@@ -46,13 +46,14 @@ async function unpack(number) {
   if (!byId(`session-${number}`)?.nextSibling) await parsed;  // a large file may still be loading
   const packed = byId(`session-${number}`).textContent;
   if (!several) return JSON.parse(packed);
-  const binary = atob(packed), bytes = new Uint8Array(binary.length);
+  const binary = atob(packed);
+  const bytes = new Uint8Array(binary.length);
   for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
 /** Runs an action once the calls to it have paused, unless a link is followed first. */
-function settled(action) {
+function debounced(action) {
   let timer;
   addEventListener("hashchange", () => clearTimeout(timer));
   return () => {
@@ -61,7 +62,17 @@ function settled(action) {
   };
 }
 
-const pattern = (query) => new RegExp(query.trim().replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+"), "i");
+/** Matches a text whatever its case and spacing. */
+function pattern(query, wholeWords = false) {
+  const words = query.trim();
+  const source = words.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
+  const start = wholeWords && /^\w/.test(words) ? "(?<!\\w)" : "";
+  const end = wholeWords && /\w$/.test(words) ? "(?!\\w)" : "";
+  return new RegExp(start + source + end, "i");
+}
+
+/** One of DOST's sentences, with what stands between backticks set as code. */
+const prose = (words) => words.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? element("code", "", piece) : piece));
 
 /** A text, with the first places that match the query marked. */
 function marked(whole, query) {

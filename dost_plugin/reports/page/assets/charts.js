@@ -18,8 +18,8 @@ function ticks(top, about) {
 
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 
-/** `others` are the presets that are not picked. Returns the means to move its cursor, and to end it. */
-function chart(frame, { raw, dost, others, format, windows = [], rewrites = [], onPick }) {
+/** `others` are the presets that are not picked. Returns functions that move its cursor and end it. */
+function chart(frame, { raw, rawName, dost, others, format, unit = "", windows = [], rewrites = [], onPick }) {
   const count = raw.length;
   const tip = element("div", "tip");
   const cursor = shape("g", {});
@@ -28,7 +28,9 @@ function chart(frame, { raw, dost, others, format, windows = [], rewrites = [], 
   const near = largest(windows.filter((size) => size <= 2 * peak));
   const levels = ticks(Math.max(peak, near), 5);
   const top = levels.at(-1) * (largest(windows) > levels.at(-1) ? 1.1 : 1);
-  let width = 0, height = 0, picked = 0;
+  let width = 0;
+  let height = 0;
+  let picked = 0;
   const inner = () => width - MARGIN.left - MARGIN.right;
   const x = (index) => MARGIN.left + inner() * (count > 1 ? index / (count - 1) : 0.5);
   const y = (value) => MARGIN.top + (height - MARGIN.top - MARGIN.bottom) * (1 - Math.min(1, value / top));
@@ -54,7 +56,7 @@ function chart(frame, { raw, dost, others, format, windows = [], rewrites = [], 
 
   function windowLine() {
     if (!windows.length) return [];
-    const label = `Window: ${format(windows[0])}${windows[0] > top ? ", above this scale" : ""}`;
+    const label = `Context window: ${format(windows[0])}${unit}${windows[0] > top ? ", above this scale" : ""}`;
     const d = `M${MARGIN.left},${y(windows[0])}${path(windows).replace("M", "L")}H${width - MARGIN.right}`;
     return [shape("path", { class: "window", d }), shape("text", { x: MARGIN.left, y: y(windows[0]) - 6 }, label)];
   }
@@ -66,6 +68,7 @@ function chart(frame, { raw, dost, others, format, windows = [], rewrites = [], 
   }
 
   function point(index) {
+    if (index >= count) return cursor.replaceChildren();
     cursor.replaceChildren(
       shape("path", { class: "cursor", d: `M${x(index)},${y(top)}V${y(0)}` }),
       shape("circle", { class: "dot raw", cx: x(index), cy: y(raw[index]), r: 4 }),
@@ -92,8 +95,8 @@ function chart(frame, { raw, dost, others, format, windows = [], rewrites = [], 
 
   frame.onpointermove = (event) => {
     const index = under(event);
-    tip.textContent = `Request ${index + 1}\n${format(raw[index])} without DOST\n${format(dost[index])} with DOST`;
-    for (const { name, values } of others) tip.append(`\n${format(values[index])} with ${name}`);
+    tip.textContent = `Request ${index + 1}\n${rawName}: ${format(raw[index])}${unit}\nWith DOST: ${format(dost[index])}${unit}`;
+    for (const { name, values } of others) tip.append(`\nWith ${name}: ${format(values[index])}${unit}`);
     frame.append(tip);
     tip.style.left = `${x(index) > width / 2 ? x(index) - tip.offsetWidth - 10 : x(index) + 10}px`;
     point(index);

@@ -1,0 +1,157 @@
+// Search in one session, and across all of them.
+//
+// A session's search answers as `dost why` does. Python has already worked out at which request each passage of
+// text entered or left the view, and why, and has written the sentences. `matchingPassages` and `trace` repeat
+// the functions of the same names in why.py, and a browser test checks that the two agree.
+
+const MAX_HITS = 100;
+const EXCERPT_MARGIN = 50;
+
+/** The ids of the passages that hold a text. Whole words come first. */
+function matchingPassages(query) {
+  const { passages } = shown.run;
+  const holding = (wanted, ids) => ids.filter((id) => wanted.test(text(passages[id].text)) || wanted.test(passages[id].tool ?? ""));
+  const partial = holding(pattern(query), [...passages.keys()]);
+  const whole = holding(pattern(query, true), partial);
+  return new Set(whole.length ? whole : partial);
+}
+
+/** Follows the passages that hold a text through a conversation, up to the request with this index. */
+function trace(found, index) {
+  const { passages, requests } = shown.run;
+  const matches = new Set([...found].filter((id) => !found.has(passages[id].shortened)));
+  const results = new Set([...passages.keys()].filter((id) => matches.has(passages[id].call)));
+  const places = new Map([...matches, ...results].sort((a, b) => a - b).map((id) => [id, { id }]));
+  const events = [];
+  let visible = new Set();
+  for (const at of chainTo(index)) {
+    const request = requests[at];
+    for (const id of request.entered) {
+      if (places.has(id)) places.set(id, { id, since: at });
+    }
+    for (const [id, cause, restorable] of request.left) {
+      if (places.has(id)) places.set(id, { id, since: at, cause, restorable });
+    }
+
+    const entered = request.entered.filter((id) => matches.has(id));
+    const left = request.left.filter(([id]) => matches.has(id));
+    const before = visible;
+    visible = new Set([...before, ...entered]);
+    for (const [id] of left) visible.delete(id);
+    const record = (kind, [id, cause]) => events.push({ kind, at, id, cause });
+    if (visible.size && !before.size) {
+      const seen = events.some((event) => event.kind === "arrived");
+      record(seen ? "returned" : "arrived", [entered.find((id) => visible.has(id))]);
+    } else if (before.size && !visible.size) {
+      record("left", left.findLast(([id]) => before.has(id)));
+    } else if (left.length && !visible.size) {
+      record("skipped", left.at(-1));
+    }
+  }
+  let verdict = matches.size ? "elsewhere" : "absent";
+  if (events.length) verdict = visible.size ? "visible" : "hidden";
+  return { verdict, events, places: [...places.values()], wanted: mostWanted([...places.values()], results) };
+}
+
+/** Someone who asks about a file or a command wants its latest result, not the latest mention of it. */
+function mostWanted(places, results) {
+  const { passages } = shown.run;
+  let originals = places.filter(({ id }) => passages[id].step && !passages[id].byDost);
+  if (originals.some(({ since }) => since !== undefined)) originals = originals.filter(({ since }) => since !== undefined);
+  const answer = originals.findLast(({ id }) => results.has(id));
+  if (answer) originals = [answer];
+  return originals.some(isInView) ? undefined : originals.at(-1);
+}
+
+const isInView = (place) => place.since !== undefined && place.cause === undefined;
+const sentence = (name, values) => overview.sentences[name].replace(/\{(\w+)\}/g, (_, key) => values[key]);
+
+/** The index of the newest request that continues this one's conversation. */
+function lastAfter(index) {
+  const family = new Set([index]);
+  shown.run.requests.forEach((request, at) => family.has(request.before) && family.add(at));
+  return [...family].at(-1);
+}
+
+/** The verdict is for the picked request. The events and places run to the end of its conversation. */
+function search(query) {
+  const parts = query.trim() && overview.content ? describeSearch(query.trim()) : {};
+  byId("found").replaceChildren(...(parts.verdict ?? []));
+  byId("events").replaceChildren(...(parts.events ?? []));
+  byId("hits-heading").replaceChildren(...(parts.heading ?? []));
+  byId("hits").replaceChildren(...(parts.hits ?? []));
+}
+
+function describeSearch(query) {
+  const { passages, requests, preset } = shown.run;
+  const matches = matchingPassages(query);
+  const whole = trace(matches, lastAfter(shown.index));
+  let { verdict } = trace(matches, shown.index);
+  if (verdict === "elsewhere" && whole.events.length) verdict = "later";
+
+  const events = whole.events.map(({ kind, at, id, cause }) => {
+    const words = sentence(kind, { request: at + 1, place: text(passages[id].place), cause: text(cause) });
+    return element("li", kind, link({ r: at + 1, m: passages[id].step, q: query }, "", ...prose(words)));
+  });
+  if (whole.wanted && !preset) {
+    const { step, place } = passages[whole.wanted.id];
+    const values = { command: "dost", handle: `m${step}`, place: text(place) };
+    events.push(element("li", "advice", ...prose(sentence(whole.wanted.restorable ? "restore" : "recall", values))));
+  }
+
+  const hits = whole.places.slice(0, MAX_HITS).map((place) => placeHit(place, query));
+  // No request holds a final answer, so it is not a passage.
+  requests.forEach((request, at) => {
+    if (request.answer || !pattern(query).test(text(request.reply))) return;
+    hits.push(element("li", "", link({ r: at + 1, q: query }, "", `The final answer to request ${at + 1}`, excerpt(request.reply, query))));
+    if (verdict === "absent") verdict = "later";
+  });
+  const unlisted = Math.max(0, whole.places.length - MAX_HITS);
+  return {
+    verdict: [sentence(verdict, { request: shown.index + 1 })],
+    events,
+    heading: hits.length ? [`Found in ${plural(hits.length + unlisted, "place")}${unlisted ? `, of which ${hits.length} are listed` : ""}.`] : [],
+    hits,
+  };
+}
+
+/** A hit opens the edit that removed it, or the edit that wrote it, or else its step. */
+function placeHit(place, query) {
+  const passage = shown.run.passages[place.id];
+  const enteredAt = shown.run.requests.findIndex((request) => request.entered.includes(place.id));
+  let state = "in another conversation";
+  if (place.since !== undefined) state = isInView(place) ? "in view" : `out of view since request ${place.since + 1}`;
+  const at = place.cause !== undefined && !passage.byDost ? place.since : enteredAt;
+  const label = element("span", isInView(place) ? "state in" : "state", state);
+  const address = { r: at + 1, m: passage.step, q: query };
+  return element("li", "", link(address, "", label, ...prose(text(passage.place)), excerpt(passage.text, query)));
+}
+
+function excerpt(textIndex, query) {
+  const found = pattern(query).exec(text(textIndex));
+  if (!found) return undefined;
+  const near = text(textIndex).slice(Math.max(0, found.index - EXCERPT_MARGIN), found.index + found[0].length + EXCERPT_MARGIN);
+  return element("code", "soft excerpt", ...marked(near, query));
+}
+
+/** Titles match at once, and each conversation follows as it is unpacked. A newer search ends this one. */
+async function filterSessions() {
+  const query = byId("filter").value;
+  const wanted = pattern(query);
+  const rows = [...byId("sessions").querySelectorAll("tbody tr")];
+  const report = (ending) => {
+    const count = `${rows.filter((each) => !each.hidden).length} of ${rows.length} sessions match${ending}`;
+    byId("matching").textContent = query.trim() && count;
+  };
+  for (const each of rows) {
+    each.hidden = !wanted.test(each.firstChild.textContent);
+    each.querySelector("a").href = href({ s: each.dataset.number, q: query.trim() });
+  }
+  for (const each of overview.content ? rows.filter(({ hidden }) => hidden) : []) {
+    report(" so far…");
+    const { texts } = await unpack(each.dataset.number);
+    if (query !== byId("filter").value) return;
+    each.hidden = !texts.some((one) => wanted.test(one));
+  }
+  report(".");
+}

@@ -7,11 +7,54 @@ passed in, so that no transport depends on a particular host.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from dost_plugin.core.request import Purpose
     from dost_plugin.transport.proxy.upstream import Upstream
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    """How a host reaches its provider. The proxy connects in the same way. An empty text means none."""
+
+    http_proxy: str = field(default="", repr=False)
+    """The network proxy for `http://` URLs. It may hold a password."""
+    https_proxy: str = field(default="", repr=False)
+    """The network proxy for `https://` URLs. It may hold a password."""
+    no_proxy: str = ""
+    """The names and addresses that are reached directly, separated by commas or spaces."""
+    authorities: tuple[str, ...] = ()
+    """Files or folders of certificates that are trusted in addition to the system's."""
+    client_certificate: str = ""
+    client_key: str = ""
+    """The file with the client certificate's private key, if the certificate's own file lacks it."""
+    key_passphrase: str = field(default="", repr=False)
+    verifies: bool = True
+    """False only where the user has told the host itself not to check certificates."""
+
+
+def first_set(env: Mapping[str, str], *names: str) -> str:
+    """Return the value of the first of these variables that is not empty."""
+    return next((env[name] for name in names if env.get(name)), "")
+
+
+def all_set(env: Mapping[str, str], *names: str) -> tuple[str, ...]:
+    """Return the values of those of these variables that are not empty."""
+    return tuple(env[name] for name in names if env.get(name))
+
+
+def usual_network(env: Mapping[str, str]) -> NetworkSettings:
+    """Read the variables that programs in Node, Python and Rust commonly follow."""
+    return NetworkSettings(
+        http_proxy=first_set(env, "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
+        https_proxy=first_set(env, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
+        no_proxy=first_set(env, "no_proxy", "NO_PROXY"),
+        authorities=all_set(
+            env, "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"
+        ),
+    )
 
 
 class SplitPrompt(Protocol):
@@ -43,6 +86,11 @@ class ProxyClient(Protocol):
     """A header that only a subagent's requests have."""
     session_variable: str = ""
     """The environment variable that holds the session id in programs that the host starts."""
+    variables: tuple[str, ...] = ()
+    """The environment variables that this host's methods read, besides those of `usual_network`.
+
+    The background process is given only these. A name that ends in `_` stands for all that start with it.
+    """
 
     def session_of(self, headers: Mapping[str, str], body: Mapping[str, Any]) -> str | None:
         """Return the session id that a request states, if the request is this host's."""
@@ -81,6 +129,10 @@ class ProxyClient(Protocol):
     def project_of_request(self, headers: Mapping[str, str], sent: bytes) -> str | None:
         """Return the folder in which the host works, if the request says so."""
         return None
+
+    def network(self, env: Mapping[str, str]) -> NetworkSettings:
+        """Return the network proxy and the certificates that the host would use in this environment."""
+        return usual_network(env)
 
     def upstream(self, url: str, cloud: str, env: Mapping[str, str]) -> Upstream:
         """Return where the background process forwards to. An empty `url` means the host's default."""

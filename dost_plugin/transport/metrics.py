@@ -1,6 +1,7 @@
 """Prometheus metrics of the turns that pass a gateway.
 
-No label holds a client's text: a host is one that DOST knows, and a model has the price table's name.
+No label holds text that a client chose. A host is one that DOST knows, a model has its name from the
+price table, and anything else is labelled `other`.
 """
 
 from collections.abc import Mapping
@@ -12,13 +13,15 @@ from dost_plugin.providers.models import listed_name
 from dost_plugin.providers.usage import read_usage
 from dost_plugin.store.record import Record
 
-_BY = ("host", "model", "mode")
-_REQUESTS = Counter("dost_requests", "Turns sent to a model.", _BY)
-_HISTORY = Counter("dost_history_tokens", "Input tokens as the hosts sent them, by DOST's count.", _BY)
-_VIEW = Counter("dost_view_tokens", "Input tokens as the models got them, by DOST's count.", _BY)
-_REWRITES = Counter("dost_rewrites", "Turns that changed content already sent, and so missed the cache.", _BY)
-_REFUSALS = Counter("dost_refusals", "Turns that the provider refused as too long.", _BY)
-_REPORTED = Counter("dost_reported_tokens", "Tokens by the provider's count.", (*_BY, "kind"))
+_LABELS = ("host", "model", "mode")
+_REQUESTS = Counter("dost_requests", "Turns sent to a model.", _LABELS)
+_HISTORY = Counter("dost_history_tokens", "Input tokens as the hosts sent them, by DOST's count.", _LABELS)
+_VIEW = Counter("dost_view_tokens", "Input tokens as the models got them, by DOST's count.", _LABELS)
+_REWRITES = Counter(
+    "dost_rewrites", "Turns that changed content already sent, and so missed the cache.", _LABELS
+)
+_REFUSALS = Counter("dost_refusals", "Turns that the provider refused as too long.", _LABELS)
+_REPORTED = Counter("dost_reported_tokens", "Tokens by the provider's count.", (*_LABELS, "kind"))
 _SECONDS = Histogram(
     "dost_view_seconds", "Time to make a view.", buckets=(0.002, 0.005, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
 )
@@ -30,39 +33,40 @@ _QUOTA = Gauge(
 )
 
 
-class CountedTurn:
-    """Counts one turn. `record` is None if DOST was off or failed."""
+class TurnMetrics:
+    """Counts one turn when it is created. `record` is None if DOST was switched off or failed."""
 
     def __init__(self, host: str, model: str, record: Record | None, seconds: float) -> None:
-        mode = (
-            "held_out"
-            if record and record.held_out
-            else "on"
-            if record and record.own_tools is not None
-            else "off"
-        )
-        self._labels = (host or "other", listed_name(model) or "other", mode)
+        self._host = host or "other"
+        self._labels = (self._host, listed_name(model) or "other", _mode(record))
         _REQUESTS.labels(*self._labels).inc()
         _SECONDS.observe(seconds)
         if record:
             _HISTORY.labels(*self._labels).inc(record.figures.raw_tokens)
             _VIEW.labels(*self._labels).inc(record.figures.tokens)
-            _REWRITES.labels(*self._labels).inc(bool(record.rewrite))
+            _REWRITES.labels(*self._labels).inc(1 if record.rewrite else 0)
 
-    def refused(self) -> None:
+    def count_refusal(self) -> None:
         _REFUSALS.labels(*self._labels).inc()
 
-    def answered(self, reported: Mapping[str, Any], quota: Mapping[str, Any] | None) -> None:
+    def count_usage(self, reported: Mapping[str, Any], quota: Mapping[str, Any] | None) -> None:
         if usage := read_usage(reported):
             cached = usage.cached or 0
-            fresh = usage.input - cached - usage.written
-            kinds = {
-                "fresh": fresh,
+            tokens_by_kind = {
+                "fresh": usage.input - cached - usage.written,
                 "cache_read": cached,
                 "cache_write": usage.written,
                 "output": usage.output,
             }
-            for kind, tokens in kinds.items():
+            for kind, tokens in tokens_by_kind.items():
                 _REPORTED.labels(*self._labels, kind).inc(max(0, tokens))
-        for window, state in (quota or {}).items():
-            _QUOTA.labels(self._labels[0], window).set(state["used"])
+        for period, state in (quota or {}).items():
+            _QUOTA.labels(self._host, period).set(state["used"])
+
+
+def _mode(record: Record | None) -> str:
+    if record and record.held_out:
+        return "held_out"
+    if record and record.own_tools is not None:  # A session that is switched off records no tools.
+        return "on"
+    return "off"

@@ -1,4 +1,4 @@
-"""Which session a request belongs to and what it is for, for adapters that see only HTTP requests."""
+"""Works out which session an HTTP request belongs to, and what it is for, from its headers and its body."""
 
 import hashlib
 import os
@@ -8,70 +8,81 @@ from typing import Any, NamedTuple
 from dost_plugin.core.request import Purpose
 from dost_plugin.transport.clients import ProxyClient
 
+SESSION_HEADER = "x-dost-session"
+"""Any client can name its session with this header."""
+
 
 class Origin(NamedTuple):
-    session: str
+    session: str | None
+    """None if the request names no session."""
     kind: Purpose
+    host: str = ""
+    """The name of the host that sent it, if the request shows that."""
+    subagent: bool = False
 
 
 def recognise(
     headers: Mapping[str, str], body: Mapping[str, Any], path: str = "", hosts: Sequence[ProxyClient] = ()
 ) -> Origin:
-    """The `session` and `kind` to pass to `Dost.before_request`, for a body of any format or shape."""
+    """Describe a request in any format. A body of an unexpected shape counts as a side request."""
     headers = {name.lower(): value for name, value in headers.items()}
-    messages = messages_of(body)
-    named = headers.get("x-dost-session") or next(
-        filter(None, (host.session_of(headers, body) for host in hosts)), None
+    session = None
+    sender = ""
+    for host in hosts:
+        if session := host.session_of(headers, body):
+            sender = host.name
+            break
+    return Origin(
+        session=headers.get(SESSION_HEADER) or session or None,
+        kind=_purpose(headers, body, path, hosts),
+        host=sender,
+        subagent=any(host.subagent_header in headers for host in hosts),
     )
-    return Origin(named or _from_opening(messages), _kind(hosts, headers, body, messages, path))
 
 
-def host_of(hosts: Sequence[ProxyClient], headers: Mapping[str, str]) -> str:
-    """The host that sent a request, where its headers tell."""
-    names = set(map(str.lower, headers))
-    return next((host.name for host in hosts if host.session_header in names), "")
-
-
-def is_subagent(hosts: Sequence[ProxyClient], headers: Mapping[str, str]) -> bool:
-    names = set(map(str.lower, headers))
-    return any(host.subagent_header in names for host in hosts)
-
-
-def caller(
+def session_of_tool_call(
     hosts: Sequence[ProxyClient], meta: Mapping[str, Any], session_of_call: Callable[[str], str | None]
 ) -> str | None:
-    """The session that made an MCP call with this `_meta`."""
-    named = (host.session_of_tool_call(meta, session_of_call) for host in hosts)
-    # One host may run inside another, and inherit its environment: the call's own word comes first.
-    return next(filter(None, named), None) or enclosing_session(hosts)
+    """Return the session that made an MCP call with this `_meta`."""
+    # A host that runs inside another inherits that one's environment, so what the call says comes first.
+    for host in hosts:
+        if session := host.session_of_tool_call(meta, session_of_call):
+            return session
+    return enclosing_session(hosts)
 
 
-def enclosing_session(hosts: Sequence[ProxyClient] = ()) -> str | None:
-    """The session of the host that started this process."""
-    return next(filter(None, (os.environ.get(host.session_variable) for host in hosts)), None)
+def enclosing_session(hosts: Sequence[ProxyClient]) -> str | None:
+    """Return the session of the host that started this process."""
+    for host in hosts:
+        if session := os.environ.get(host.session_variable):
+            return session
+    return None
 
 
 def messages_of(body: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The messages, or the Responses API's input items."""
+    """Return the messages, or the input items of a Responses request."""
     items = body.get("messages", body.get("input"))
     if isinstance(items, str):
         return [{"role": "user", "content": items}]
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+    if isinstance(items, list):
+        return [item for item in items if isinstance(item, dict)]
+    return []
 
 
 def texts_of(content: Any) -> list[str]:
-    """The texts in a message's content, which is a string or a list of blocks."""
+    """Return the texts in a message's content, which is a string or a list of blocks."""
+    if isinstance(content, str):
+        return [content]
     if isinstance(content, list):
-        return [
-            part["text"] for part in content if isinstance(part, dict) and isinstance(part.get("text"), str)
-        ]
-    return [content] if isinstance(content, str) else []
+        blocks = (block for block in content if isinstance(block, dict))
+        return [block["text"] for block in blocks if isinstance(block.get("text"), str)]
+    return []
 
 
-def _from_opening(messages: list[dict[str, Any]]) -> str:
-    """Names a conversation by what the user said before the first reply: the one part that never changes."""
+def session_from_opening(body: Mapping[str, Any]) -> str:
+    """Name a conversation by what the user said before the first reply."""
     opening = hashlib.sha256()
-    for message in messages:
+    for message in messages_of(body):
         if _is_reply(message):
             break
         if message.get("role") == "user":
@@ -79,30 +90,35 @@ def _from_opening(messages: list[dict[str, Any]]) -> str:
     return f"chat-{opening.hexdigest()[:24]}"
 
 
-def _kind(
-    hosts: Sequence[ProxyClient],
-    headers: Mapping[str, str],
-    body: Mapping[str, Any],
-    messages: list[dict[str, Any]],
-    path: str,
+def _purpose(
+    headers: Mapping[str, str], body: Mapping[str, Any], path: str, hosts: Sequence[ProxyClient]
 ) -> Purpose:
     if any(host.must_pass_through(headers) for host in hosts):
         return "side"
-    replied = any(map(_is_reply, messages))
+    messages = messages_of(body)
+    has_reply = any(map(_is_reply, messages))
     has_tools = body.get("tools") or any(message.get("type") == "additional_tools" for message in messages)
-    if not replied and not has_tools:
-        return "side"  # a title, a commit message or a summary: one question, with no history to prune
+    if not has_reply and not has_tools:
+        return "side"  # A title or a commit message is one question, with no history to prune.
     if path.endswith(("/count_tokens", "/input_tokens")):
-        return "count" if replied else "side"  # Claude Code also counts its schemas, one at a time
+        return "count" if has_reply else "side"  # Claude Code also counts its schemas, one at a time.
 
-    last_said = next((texts_of(m.get("content")) for m in reversed(messages) if m.get("role") == "user"), [])
-    purposes = {host.purpose_of(headers, last_said[-1] if last_said else "") for host in hosts}
-    if "compaction" in purposes or path.endswith("/compact"):
+    last_user_text = _last_user_text(messages)
+    declared = {host.purpose_of(headers, last_user_text) for host in hosts}
+    if "compaction" in declared or path.endswith("/compact"):
         return "compaction"
-    if "side" in purposes:
+    if "side" in declared:
         # A question about the whole conversation needs the view, to fit the window and hit the cache.
-        return "count" if replied else "side"
+        return "count" if has_reply else "side"
     return "turn"
+
+
+def _last_user_text(messages: list[dict[str, Any]]) -> str:
+    for message in reversed(messages):
+        if message.get("role") == "user":
+            texts = texts_of(message.get("content"))
+            return texts[-1] if texts else ""
+    return ""
 
 
 def _is_reply(message: Mapping[str, Any]) -> bool:

@@ -1,16 +1,16 @@
-"""Encoders that are ready by a host's first request."""
+"""Loads the embedding models while a host starts, so that they are ready for its first request."""
 
 import threading
 import time
 
 from dost_plugin import Dost
 
-_MOST_SECONDS = 5  # enough to load a model from disk; a download goes on in the background
+_LONGEST_WAIT = 5  # Seconds. That loads a model from disk, and a download goes on in the background.
 
 
 class Warming:
     def __init__(self, dost: Dost) -> None:
-        self._deadline = time.monotonic() + _MOST_SECONDS
+        self._deadline = time.monotonic() + _LONGEST_WAIT
         self._thread = threading.Thread(target=dost.warm_up, name="dost-warming", daemon=True)
         self._thread.start()
 

@@ -1,5 +1,6 @@
-// DOST's mod for Claude Code. It points each request at DOST's background process, which does the pruning,
-// and serves /dost, DOST's tools, the status line and compaction. All decisions are made in Python.
+// DOST's mod for Claude Code. It points each request at DOST's background process, which does the pruning.
+// It also serves /dost, DOST's tools, the status line and compaction. All decisions are made in Python, by
+// a helper process that lasts as long as the session: dost_plugin/hosts/claude/mod.py.
 //
 // If DOST cannot run, requests go straight to the provider, and the status line says so.
 
@@ -7,20 +8,23 @@ import { PYTHON } from "./python.js"
 
 // -P keeps the project's own modules from shadowing Python's.
 const HELPER = [PYTHON, "-P", "-m", "dost_plugin.hosts.claude.mod"]
-const TOOL = "mcp__dost__"
+const TOOL_PREFIX = "mcp__dost__"
 const CONTINUED = "This session is being continued from a previous conversation that ran out of context."
 const BROKEN = "DOST cannot start. Install it again, then run `dost install claude`"
 
-let active = false
+let active = false // whether this mod routes the session's requests
 let direct = {} // the base URL as the user had it
-let problem
+let problem // why requests go straight to the provider, while they do
+let applied // the variables that were last set, as JSON
+let knownEnvironment // the result of `environment` after they were set
 const tools = new Map()
 
 export function register(on) {
   on("session.start", async ($, e, next) => {
-    const description = "See and steer DOST: status, context, stats, pin, sweep, ..."
+    const description = "See and steer DOST: status, context, why, pin, stats, ..."
     await $.command.register({ name: "dost", description, argumentHint: "[command]", immediate: true })
     try {
+      knownEnvironment = await environment($)
       const started = await ask($, "start")
       active = started.active
       await setEnv($, started.env)
@@ -28,11 +32,10 @@ export function register(on) {
       report($, error)
     }
     if (active) await route($, true)
-    if (active) watch($).catch(() => {}) // it may just have been refused
     return next(e)
   })
 
-  // An edit of settings.json restores its base URL, and the background process may have gone.
+  // Since the last request, another program may have taken the port, or settings.json may have been edited.
   on("turn.step", async function* ($, e, next) {
     if (active) await route($, !e.agentId)
     return yield* next(e)
@@ -56,15 +59,15 @@ export function register(on) {
   })
 
   on("command.run", { command: "dost" }, async ($, e) => {
-    const { text } = await ask($, "command", { line: e.args }).catch((error) => ({ text: error.message }))
+    const text = await runCommand($, e.args)
     if (active) await refresh($)
-    return { text: unnamed(text), isTextDisplayOnly: true }
+    return { text: withoutName(text), isTextDisplayOnly: true }
   })
 
   on("tool.call", async ($, e, next) => {
     if (!tools.has(e.tool)) return next(e)
     const { tool, tool_use_id, agentId, consent, requestMeta, ...values } = e
-    return ask($, "tool", { name: tool.slice(TOOL.length), arguments: values }).then(
+    return ask($, "tool", { name: tool.slice(TOOL_PREFIX.length), arguments: values }).then(
       ({ text }) => ({ result: text }),
       (error) => ({ deny: `${tool} is unavailable for now (${error.message}). Carry on without it.` }),
     )
@@ -73,7 +76,7 @@ export function register(on) {
   on("session.compact", async ($, e, next) => {
     if (!active) return next(e)
     await route($, !e.agentId)
-    if (e.agentId) return next(e)
+    if (e.agentId || problem) return next(e)
     const at = startOfLastReply(e.messages, await $.session.messages({ as: "api" }))
     const earlier = e.messages.slice(0, at)
     const { text } = await ask($, "digest", {
@@ -83,12 +86,13 @@ export function register(on) {
     if (!text) return next(e)
     const digest = { role: "user", text: `${CONTINUED}\n\n${text}`, toolUses: [] }
     if (!e.instructions) return { messages: [digest, ...e.messages.slice(at)] }
-    const summarised = await next(e) // only a model can follow instructions
+    const summarised = await next(e) // Only a model can follow instructions.
     return summarised.messages ? { ...summarised, messages: [digest, ...summarised.messages] } : summarised
   })
 }
 
-// The digest covers the latest request, and so all but its reply. Results can stand among that reply's rows.
+// The digest covers the latest request, which is everything but its reply. This finds the row at which that
+// reply starts. Tool results can stand among the reply's rows.
 function startOfLastReply(rows, messages) {
   const blocks = messages.findLast(({ role }) => role === "assistant")?.content ?? []
   const firstCall = Array.isArray(blocks) && blocks.find(({ type }) => type === "tool_use")?.id
@@ -98,43 +102,62 @@ function startOfLastReply(rows, messages) {
   return Math.max(at, 0)
 }
 
-async function ask($, verb, values = {}) {
-  const stdin = JSON.stringify({ project: await $.session.root(), session: await $.session.id(), ...values })
-  const run = await $.process.run([...HELPER, verb], { stdin, timeoutMs: 120_000 }).catch(() => undefined)
-  const answer = run?.exitCode === 0 ? JSON.parse(run.stdout) : { error: BROKEN }
-  if (answer.error) throw new Error(answer.error)
-  return answer
+// Routing.
+
+let routing = Promise.resolve()
+
+// Subagents' requests overlap, so each waits until the one before has finished changing the variables.
+function route($, isMain) {
+  routing = routing.then(() => routeNow($, isMain)).catch(() => {})
+  return routing
 }
 
-async function route($, isMain) {
+async function routeNow($, isMain) {
   try {
+    // A running helper cannot see a change to the environment, so it is replaced.
+    if ((await environment($)) !== knownEnvironment) {
+      applied = undefined
+      await inTurn(() => stopHelper($))
+    }
     const window = isMain ? (await $.session.usage()).context.window : undefined
-    const answer = await ask($, "route", { window })
-    direct = answer.direct
-    if (!(await setEnv($, answer.env))) {
+    const answer = await askHelper($, "route", { window })
+    direct = answer.direct ?? direct
+    if (answer.error) throw new Error(answer.error)
+    if (!(await apply($, answer.env))) {
       active = false
       await ask($, "refused")
       throw new Error("Claude Code keeps mods from its requests here. Run `dost install claude` again")
     }
     problem = undefined
-    await declare($, answer.tools)
+    await declareTools($, answer.tools)
     show($, answer)
   } catch (error) {
-    await setEnv($, direct)
+    await apply($, direct)
     report($, error)
   }
 }
 
-async function declare($, wanted) {
-  for (const [name, { spec, dispose }] of tools) {
-    if (wanted.some((tool) => JSON.stringify(tool) === spec)) continue
-    tools.delete(name)
-    await dispose()
-  }
-  for (const tool of wanted.filter(({ name }) => !tools.has(TOOL + name))) {
-    const { dispose } = await $.tool.register({ ...tool, isDeferred: false })
-    tools.set(TOOL + tool.name, { spec: JSON.stringify(tool), dispose })
-  }
+// Sets the variables unless they are set already, and says whether Claude Code allowed it.
+async function apply($, env) {
+  if (applied === JSON.stringify(env)) return true
+  const allowed = await setEnv($, env)
+  applied = allowed ? JSON.stringify(env) : undefined
+  knownEnvironment = await environment($)
+  return allowed
+}
+
+// A text that changes when the environment does. An edit of settings.json applies its `env` again, which
+// also puts its base URL back.
+async function environment($) {
+  const values = await Promise.all([
+    $.settings.read({ key: "env" }),
+    $.env.get("ANTHROPIC_BASE_URL"),
+    $.env.get("ANTHROPIC_BEDROCK_BASE_URL"),
+    $.env.get("ANTHROPIC_VERTEX_BASE_URL"),
+    $.env.get("NO_PROXY"),
+    $.env.get("no_proxy"),
+  ])
+  return JSON.stringify(values)
 }
 
 // A mod must spell out each variable that it sets.
@@ -157,19 +180,94 @@ async function setEnv($, env) {
   }
 }
 
-async function watch($) {
-  for await (const _ of $.process.spawn({ argv: [...HELPER, "watch"] }));
+async function declareTools($, wanted) {
+  for (const [name, { spec, dispose }] of tools) {
+    if (wanted.some((tool) => JSON.stringify(tool) === spec)) continue
+    tools.delete(name)
+    await dispose()
+  }
+  for (const tool of wanted.filter(({ name }) => !tools.has(TOOL_PREFIX + name))) {
+    const { dispose } = await $.tool.register({ ...tool, isDeferred: false })
+    tools.set(TOOL_PREFIX + tool.name, { spec: JSON.stringify(tool), dispose })
+  }
 }
+
+// The helper process. dost_plugin/transport/stdio.py describes its JSON lines.
+
+let helper // `{ token, output }` while it runs
+let lastId = 0
+let queue = Promise.resolve()
+
+// Runs `work` after all that was asked earlier, since one pipe carries every answer.
+function inTurn(work) {
+  const result = queue.then(work)
+  queue = result.catch(() => {})
+  return result
+}
+
+async function ask($, verb, values) {
+  const answer = await askHelper($, verb, values)
+  if (answer.error) throw new Error(answer.error)
+  return answer
+}
+
+async function askHelper($, method, values = {}) {
+  const params = { project: await $.session.root(), session: await $.session.id(), ...values }
+  return inTurn(async () => {
+    for (let tries = 0; tries < 2; tries++) {
+      try {
+        const { result, error } = await exchange($, { id: ++lastId, method, params })
+        return result ?? { error }
+      } catch {
+        await stopHelper($) // It has died, or never started.
+      }
+    }
+    return { error: BROKEN }
+  })
+}
+
+async function exchange($, message) {
+  helper ??= { token: (await $.process.open({ argv: HELPER })).token, output: "" }
+  await $.process.send({ token: helper.token, text: JSON.stringify(message) + "\n" })
+  while (true) {
+    const lines = helper.output.split("\n")
+    helper.output = lines.pop()
+    // Any other line is the answer to a call that was interrupted, or a banner that Python printed.
+    const answer = lines.find((line) => line.startsWith(`{"id": ${message.id},`))
+    if (answer) return JSON.parse(answer)
+    const piece = await $.process.read({ token: helper.token })
+    if (!piece.stream) throw new Error("The helper has exited.")
+    if (piece.stream === "stdout") helper.output += piece.text
+  }
+}
+
+async function stopHelper($) {
+  const token = helper?.token
+  helper = undefined
+  if (token !== undefined) await $.process.close({ token }).catch(() => {})
+}
+
+// A command gets a process of its own, so that a slow one holds up no request.
+async function runCommand($, line) {
+  const stdin = JSON.stringify({ project: await $.session.root(), session: await $.session.id(), line })
+  const run = await $.process.run([...HELPER, "command"], { stdin, timeoutMs: 120_000 }).catch(() => undefined)
+  if (run?.exitCode !== 0) return BROKEN
+  const { text, error } = JSON.parse(run.stdout)
+  return text ?? error
+}
+
+// What the user sees.
 
 async function refresh($, session) {
-  if (!problem) show($, await ask($, "news", session && { session }).catch(() => ({ notices: [] })))
+  if (problem) return
+  show($, await ask($, "news", session && { session }).catch(() => ({ notices: [] })))
 }
 
-// Claude Code puts the mod's name in front.
-const unnamed = (text) => text?.replace(/^DOST: /, "")
+// Claude Code puts the mod's name in front of its text.
+const withoutName = (text) => text?.replace(/^DOST: /, "")
 
 function show($, { status, notices }) {
-  $.ui.status(unnamed(status))
+  $.ui.status(withoutName(status))
   for (const notice of notices) $.ui.log(notice)
 }
 

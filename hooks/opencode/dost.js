@@ -3,7 +3,7 @@
 // Options: `python`, the interpreter that has DOST (default: the `dost` command on PATH), and
 // `timeout`, the seconds that a request may wait for it.
 
-import { Child } from "../shared/child.js"
+import { Child, runCommand } from "../shared/child.js"
 import { STUB, Session } from "./session.js"
 import { TAG, intercept } from "./wire.js"
 
@@ -15,9 +15,10 @@ async function server({ client, directory }, { python, timeout = 30 } = {}) {
   const user = messenger(client)
   // -P keeps the project's own modules from shadowing Python's.
   const command = python ? [python, "-P", "-m", "dost_plugin.hosts.opencode"] : ["dost", "opencode-child"]
-  const newChild = (timeout) => new Child({ command, directory, timeout, tell: user.tell })
-  const child = newChild(timeout)
-  const tools = new Set([...BUILT_IN_TOOLS, ...(await child.ask("tools", {}).catch(() => []))])
+  const dostCommand = python ? [python, "-P", "-m", "dost_plugin"] : ["dost"]
+  const child = new Child({ command, directory, timeout, tell: user.tell })
+  const offered = await child.ask("tools", {}).catch(() => [])
+  const tools = new Set([...BUILT_IN_TOOLS, ...offered.map(({ name }) => name)])
 
   const sessions = new Map() // the most recently used comes last
   function session(id) {
@@ -33,7 +34,7 @@ async function server({ client, directory }, { python, timeout = 30 } = {}) {
     description: STUB,
     args: {},
     execute: (args, { sessionID }) =>
-      child.ask("tool", { session: sessionID, name, arguments: args }).catch((error) => {
+      child.ask("call_tool", { session: sessionID, name, arguments: args }).catch((error) => {
         throw new Error(`${name} is unavailable for now (${error.message}). Carry on without it.`)
       }),
   })
@@ -49,11 +50,8 @@ async function server({ client, directory }, { python, timeout = 30 } = {}) {
 
     async "command.execute.before"({ command, sessionID, arguments: line }, { parts }) {
       if (command !== "dost" || parts.some((part) => part.metadata?.dost)) return
-      const runner = newChild(10 * timeout) // its own process, so that a slow command holds up no request
-      const { output, prompt } = await runner
-        .ask("command", { session: sessionID, line })
-        .catch((error) => ({ output: `DOST is unavailable: ${error.message}` }))
-      runner.close()
+      const typed = { directory, timeout: 10 * timeout, session: sessionID, line }
+      const { output, prompt } = await runCommand(dostCommand, typed)
       user.print(output)
       session(sessionID).interjected = session(sessionID).busy
       // An ignored part is shown to the user and never sent to the model.

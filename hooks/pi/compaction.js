@@ -8,8 +8,8 @@ export async function beforeCompaction(session, { preparation, branchEntries, cu
   // The digest reaches as far as DOST's latest request, which is the one that the newest reply answers.
   const newest = sessions.getEntries().findLast(isReply)
   const at = branchEntries.findIndex((entry) => entry.id === newest?.id) // on another branch after /tree
-  const asked = newest?.message.timestamp / 1000
-  const summary = at >= 0 && !customInstructions && (await session.ask("summary", { asked }).catch(() => ""))
+  const since = newest?.message.timestamp / 1000
+  const summary = at >= 0 && !customInstructions && (await session.ask("summary", { since }).catch(() => ""))
   if (summary) {
     const cut = branchEntries.findIndex((entry) => entry.id === preparation.firstKeptEntryId)
     const firstKeptEntryId = branchEntries[Math.min(cut, at)].id

@@ -1,7 +1,7 @@
 // DOST's pi extension. All pruning happens in a Python child; this side only carries requests to it.
 // pi loads it anew for each session.
 
-import { execFile } from "node:child_process"
+import { runCommand } from "../shared/child.js"
 import { beforeCompaction, beforeTreeSummary } from "./compaction.js"
 import { Session, parentOf } from "./session.js"
 
@@ -26,7 +26,7 @@ export default function (pi, { python, timeout = 30 }) {
 
   // Not at the start, where pi's screen would wait for Python, nor for a model that DOST cannot serve.
   pi.on("before_agent_start", async (_, ctx) => {
-    for (const { name, description, parameters } of await session.newTools(ctx.model)) {
+    for (const { name, description, inputSchema: parameters } of await session.newTools(ctx.model)) {
       const taken = pi.getAllTools().some((tool) => tool.name === name)
       const execute = async (_, args) => ({ content: [{ type: "text", text: await session.tool(name, args) }] })
       pi.registerTool({ name: taken ? `dost_${name}` : name, label: name, description, parameters, execute })
@@ -47,26 +47,11 @@ export default function (pi, { python, timeout = 30 }) {
     description: "See and steer DOST: context, stats, pin, sweep, ...",
     async handler(line, ctx) {
       await session.started
-      const { output, prompt } = await slash(module("dost_plugin"), ctx.cwd, { session: session.id, line }, timeout)
+      const typed = { directory: ctx.cwd, timeout: 10 * timeout, session: session.id, line }
+      const { output, prompt } = await runCommand(module("dost_plugin"), typed)
       session.show(output)
       await session.showStatus()
       if (prompt) pi.sendUserMessage(prompt, { deliverAs: "followUp" })
     },
-  })
-}
-
-/** In a process of its own, so that a slow command holds up no request. */
-function slash([program, ...args], cwd, typed, timeout) {
-  return new Promise((resolve) => {
-    const options = { cwd, timeout: 10_000 * timeout, maxBuffer: Infinity, windowsHide: true }
-    const running = execFile(program, [...args, "slash"], options, (error, printed, complaint) => {
-      try {
-        resolve(JSON.parse(printed))
-      } catch {
-        const cause = complaint.trim().split("\n").at(-1) || error?.message
-        resolve({ output: `DOST is unavailable (${cause}). Run \`dost install pi\`.` })
-      }
-    })
-    running.stdin.on("error", () => {}).end(JSON.stringify(typed))
   })
 }

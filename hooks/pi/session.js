@@ -33,7 +33,8 @@ export class Session {
   }
 
   #start(earlier) {
-    this.started = this.ask("start", { earlier }).catch(() => null)
+    const inherited = earlier ? this.ask("inherit_pins", { earlier }).catch(() => {}) : Promise.resolve()
+    this.started = inherited.then(() => this.#child.ask("tools", {})).catch(() => null)
     this.started.then((tools) => tools && this.showStatus())
   }
 
@@ -57,7 +58,7 @@ export class Session {
   }
 
   tool(name, args) {
-    return this.ask("tool", { name, arguments: args }).catch((error) => {
+    return this.ask("call_tool", { name, arguments: args }).catch((error) => {
       throw new Error(`${name} is unavailable for now (${error.message}). Carry on without it.`)
     })
   }
@@ -92,7 +93,7 @@ export class Session {
   }
 
   answered({ status, headers }) {
-    if (this.warming && status === 200) this.#child.send("kept_warm", { session: this.id })
+    if (this.warming && status === 200) this.#child.send("cache_refreshed", { session: this.id })
     else this.#headers = Object.fromEntries(Object.entries(headers).filter(([name]) => /ratelimit|codex/.test(name)))
   }
 

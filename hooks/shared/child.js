@@ -1,9 +1,28 @@
-// The Python side, spoken to in JSON lines. `dost_plugin/transport/child.py` is the other end.
+// The Python side, spoken to in JSON lines. `dost_plugin/transport/stdio.py` is the other end.
 
-import { spawn } from "node:child_process"
+import { execFile, spawn } from "node:child_process"
 import { createInterface } from "node:readline"
 
 class Hung extends Error {}
+
+/**
+ * Runs a line that the user typed after /dost, and returns `{ output, prompt }`. `dost` is the argument list
+ * of the `dost` command. It gets a process of its own, so that a slow command holds up no request.
+ */
+export function runCommand([program, ...args], { directory, timeout, session, line }) {
+  return new Promise((resolve) => {
+    const options = { cwd: directory, timeout: timeout * 1000, maxBuffer: Infinity, windowsHide: true }
+    const running = execFile(program, [...args, "slash"], options, (error, stdout, stderr) => {
+      try {
+        resolve(JSON.parse(stdout.trim().split("\n").at(-1)))
+      } catch {
+        const cause = stderr?.trim().split("\n").at(-1) || error?.message
+        resolve({ output: `DOST is unavailable (${cause}). Install it again, and run \`dost install\`.` })
+      }
+    })
+    running.stdin?.on("error", () => {}).end(JSON.stringify({ session, line }))
+  })
+}
 
 export class Child {
   #running = null
@@ -29,7 +48,7 @@ export class Child {
       const lastWords = errors.trim().split("\n").at(-1)
       this.#lose(running, new Error(signal ? `ended by ${signal}` : lastWords || `exit code ${code}`))
     })
-    createInterface({ input: process.stdout }).on("line", (line) => this.#hear(running, line))
+    createInterface({ input: process.stdout }).on("line", (line) => this.#receive(running, line))
     return (this.#running = running)
   }
 
@@ -39,7 +58,7 @@ export class Child {
     this.#running = null
   }
 
-  /** News that needs no answer. The engine copes without it, so no child is started for it. */
+  /** Sends a message that needs no answer. The engine copes without it, so no child is started for it. */
   send(method, params) {
     this.#running?.process.stdin.write(JSON.stringify({ method, params }) + "\n")
   }
@@ -77,7 +96,7 @@ export class Child {
     })
   }
 
-  #hear(running, line) {
+  #receive(running, line) {
     let message
     try {
       message = JSON.parse(line)

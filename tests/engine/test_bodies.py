@@ -31,7 +31,7 @@ def captured(name):
         yield (
             row["body"],
             ENDPOINTS[path.rpartition("/")[2]],
-            recognise(row["headers"], row["body"], path, all_hosts()),
+            recognise(row["headers"], row["body"], path, all_hosts())[:2],
         )
 
 

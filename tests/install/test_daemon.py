@@ -16,7 +16,7 @@ import pytest
 
 from dost_plugin.hosts.claude import route as claude_route
 from dost_plugin.transport.daemon import client, state
-from dost_plugin.transport.daemon.projects import OpenProject
+from dost_plugin.transport.daemon.server import Project
 from tests.install.real import crash
 from tests.proxy.serving import history
 from tests.support.live import dost
@@ -186,5 +186,5 @@ def test_claude_codes_window(model, headers, env, window):
 def test_a_host_waits_for_the_encoders_before_its_first_request(folder, monkeypatch):
     warm = []
     monkeypatch.setattr("dost_plugin.Dost.warm_up", lambda self: (time.sleep(0.2), warm.append(True)))
-    tools = OpenProject(str(folder)).open({})
-    assert warm and "recall" in [tool["name"] for tool in tools]
+    Project(str(folder)).warming.wait()
+    assert warm

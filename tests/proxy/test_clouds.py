@@ -13,8 +13,7 @@ from yarl import URL
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, route
 from dost_plugin.transport.proxy.clouds import Bedrock
-from dost_plugin.transport.proxy.framing import Frames
-from dost_plugin.transport.proxy.replies import Reply
+from dost_plugin.transport.proxy.replies import AwsFrames, Reply
 from tests.proxy.agents import CLAUDE_CODE, DOST_RUN, QUIET_CLAUDE, handle, line, offline_env, scripted
 from tests.proxy.serving import history, serving
 from tests.support.clouds import BEARER, FRAMES, NO_METADATA, SECRETS, Cloud, chunk, frame
@@ -141,7 +140,7 @@ def test_a_refusal_in_a_frame_is_tightened_and_other_makers_models_pass_untouche
 def test_each_frame_passes_whole_wherever_the_chunks_end(size):
     call = {"content_block": {"type": "tool_use", "id": "a", "name": "mcp__dost__recall"}}
     frames = [chunk(START), chunk(call), frame({"bytes": 7}), chunk({"usage": {"output_tokens": 3}})]
-    data, reply = b"".join(frames), Reply(Frames())
+    data, reply = b"".join(frames), Reply(AwsFrames())
     passed = list(filter(None, (reply.feed(data[at : at + size]) for at in range(0, len(data), size))))
     assert passed == ([data] if size > len(data) else frames)
     assert reply.usage == {"input_tokens": 9, "output_tokens": 3}
@@ -149,7 +148,7 @@ def test_each_frame_passes_whole_wherever_the_chunks_end(size):
 
 
 def test_bytes_that_are_no_frame_are_not_held():
-    assert Reply(Frames()).feed(bytes(20)) == bytes(20)
+    assert Reply(AwsFrames()).feed(bytes(20)) == bytes(20)
 
 
 @pytest.mark.parametrize(

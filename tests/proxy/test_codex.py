@@ -3,7 +3,7 @@
 import pytest
 
 from dost_plugin.hosts import all_hosts
-from dost_plugin.transport.sessions import is_subagent
+from dost_plugin.transport.sessions import recognise
 from tests.proxy.agents import (
     CODEX,
     DOST_RUN,
@@ -110,7 +110,7 @@ def test_tools_follow_a_subagent_and_a_new_conversation(provider, env, folder):
     run_host([*EXEC, "Check table 3."], env, folder)
     assert finished == [2, 3]
     by_thread = {request.headers["thread-id"]: request for request in provider.requests}
-    assert [is_subagent(all_hosts(), request.headers) for request in by_thread.values()] == [
+    assert [recognise(request.headers, {}, hosts=all_hosts()).subagent for request in by_thread.values()] == [
         False,
         True,
         False,

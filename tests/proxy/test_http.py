@@ -259,20 +259,20 @@ def test_credentials_are_forwarded_and_neither_logged_nor_stored(recorded, scrat
 
 def test_a_slow_session_holds_up_no_other(recorded, monkeypatch):
     stuck, released = threading.Event(), threading.Event()
-    before_request = recorded.dost.before_request
+    prepare = recorded.dost.prepare
 
-    def slow_for_one(body, **options):
-        if options["session"] == "slow":
+    def slow_for_one(body, api, session, **options):
+        if session == "slow":
             stuck.set()
             released.wait(30)
-        return before_request(body, **options)
+        return prepare(body, api, session, **options)
 
     def ask(session):
         return httpx.post(
             recorded.url + CHAT, json=history("chat", 1), headers={"X-Dost-Session": session}, timeout=20
         )
 
-    monkeypatch.setattr(recorded.dost, "before_request", slow_for_one)
+    monkeypatch.setattr(recorded.dost, "prepare", slow_for_one)
     slow = threading.Thread(target=ask, args=["slow"])
     slow.start()
     assert stuck.wait(20)

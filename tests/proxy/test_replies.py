@@ -4,8 +4,7 @@ import json
 import pytest
 
 from dost_plugin.transport.proxy import replies
-from dost_plugin.transport.proxy.framing import Events, Framing
-from dost_plugin.transport.proxy.replies import Reply
+from dost_plugin.transport.proxy.replies import Framing, Reply, ServerSentEvents
 
 TOO_LONG = {"code": "context_length_exceeded", "message": "Your input exceeds the context window."}
 
@@ -15,7 +14,7 @@ def stream(*events, end="\n\n"):
 
 
 def relay(data, size, streamed, encoding=""):
-    reply = Reply(Events() if streamed else Framing(), encoding)
+    reply = Reply(ServerSentEvents() if streamed else Framing(), encoding)
     chunks = [data[at : at + size] for at in range(0, len(data), size)]
     return reply, b"".join(reply.feed(chunk) for chunk in [*chunks, b""])
 
@@ -89,5 +88,5 @@ def test_a_reply_compressed_against_our_wish_is_read_and_unchanged():
 
 def test_an_endless_event_is_not_held(monkeypatch):
     monkeypatch.setattr(replies, "MAX_HELD", 10)
-    reply = Reply(Events())
+    reply = Reply(ServerSentEvents())
     assert [reply.feed(chunk) for chunk in (b"data: 12", b"3456", b"7")] == [b"", b"data: 123456", b"7"]

@@ -12,7 +12,6 @@ from dost_plugin import Dost, Strategy, hookimpl
 from dost_plugin.core.errors import DostError
 from dost_plugin.core.strategy import Tool
 from dost_plugin.hosts import host_named
-from dost_plugin.transport.calls import session_of_call
 from dost_plugin.transport.proxy import Upstream, read_body, refusal
 from tests.proxy.serving import history, serving
 
@@ -60,7 +59,7 @@ def test_each_request_gets_its_own_settings_upstream_window_and_host(routed):
     assert len(small.json()["sent"]) < len(json.dumps(body)) / 2
     assert off.json()["path"] == "/other/v1/chat/completions?a=%2F"
     assert json.loads(off.json()["sent"]) == body
-    record = routed.dost.last_record("s")
+    record = routed.dost.status("s").latest
     assert (record.host, record.figures.window) == ("pi", 16_000)
     assert httpx.get(f"{routed.url}/control/").json() == {"turns": ["s"]}
 
@@ -98,5 +97,5 @@ def test_a_call_to_a_plugins_tool_is_claimed_for_its_session():
         proxy.dost.register(Tickets)
         headers = {"x-claude-code-session-id": "s"}
         httpx.post(f"{proxy.url}/v1/messages", json=history("messages", 1), headers=headers, timeout=60)
-        assert [session_of_call(proxy.dost, key) for key in ("ours", "theirs")] == ["s", None]
-        assert proxy.dost.last_record("s").host == "claude"
+        assert [proxy.dost.session_of_call(key) for key in ("ours", "theirs")] == ["s", None]
+        assert proxy.dost.status("s").latest.host == "claude"

@@ -30,19 +30,17 @@ def test_captured_requests(host, kinds):
         for r in map(json.loads, lines)
     ]
     assert Counter(origin.kind for origin in origins) == kinds
-    if host.startswith(("claude", "codex", "mini")):
+    if host.startswith(("claude", "codex")):
         assert len({origin.session for origin in origins}) == 1
 
 
-def test_without_a_header_the_opening_names_the_session():
-    marked = {"role": "user", "content": [{"type": "text", "text": ASK["content"], "cache_control": {}}]}
-    first = recognise({}, {"messages": [{"role": "system", "content": "It is Monday"}, marked]})
-    later = recognise({}, {"messages": [{"role": "system", "content": "It is Tuesday"}, *TALK]})
-    assert first.session == later.session != recognise({}, {"messages": TALK[2:]}).session
+def test_without_a_header_no_session_is_named():
+    assert recognise({}, {"messages": TALK}, hosts=all_hosts()).session is None
 
 
 def test_a_header_in_any_case_wins():
-    assert recognise({"X-Dost-Session": "mine", "thread-id": "t"}, {"messages": TALK}) == ("mine", "turn")
+    origin = recognise({"X-Dost-Session": "mine", "Thread-Id": "t"}, {"messages": TALK}, hosts=all_hosts())
+    assert (origin.session, origin.host) == ("mine", "codex")
 
 
 @pytest.mark.parametrize(
@@ -53,6 +51,8 @@ def test_a_header_in_any_case_wins():
         ({}, "/v1/responses/compact", "compaction"),
         ({"x-claude-code-request-class": "auxiliary"}, "/v1/messages", "count"),
         ({"x-claude-code-request-class": "subagent"}, "/v1/messages", "turn"),
+        ({"X-OpenAI-Subagent": "guardian"}, "/v1/responses", "side"),
+        ({"x-openai-subagent": "review"}, "/v1/responses", "turn"),
         ({"x-codex-turn-metadata": "[not json"}, "/v1/responses", "turn"),
     ],
 )

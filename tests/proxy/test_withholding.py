@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from dost_plugin import Strategy, hookimpl
-from dost_plugin.transport import passing
+from dost_plugin.transport import gateway
 from dost_plugin.transport.proxy import bodies
 from tests.proxy.serving import history, serving
 
@@ -56,7 +56,7 @@ def test_aiders_files_are_masked_and_so_are_the_turns_that_quote_them(forwarded)
 
 
 def test_after_an_error_in_the_adapter(forwarded, monkeypatch):
-    monkeypatch.setattr(passing, "recognise", None)
+    monkeypatch.setattr(gateway, "recognise", None)
     assert "password=[withheld]" in forwarded(with_secret())
 
 

@@ -9,7 +9,7 @@ from dost_plugin.transport.proxy import workers
 
 
 def test_a_slow_call_pauses_while_a_quick_one_has_its_turn(monkeypatch):
-    monkeypatch.setattr(workers, "_PATIENCE", 10**7)
+    monkeypatch.setattr(workers, "_MOST_PAUSE_RATIO", 10**7)
     order, quick_began, slow_goes_on = [], threading.Event(), threading.Event()
 
     def slow():
@@ -28,7 +28,7 @@ def test_a_slow_call_pauses_while_a_quick_one_has_its_turn(monkeypatch):
         pool = workers.Workers()
         first = asyncio.create_task(pool.run(slow))
         await asyncio.sleep(0)
-        for name in ("_TURN_SECONDS", "_LONGEST_TURN"):
+        for name in ("_SLICE_SECONDS", "_LONGEST_SLICE_SECONDS"):
             monkeypatch.setattr(workers, name, 30)
         handover = await pool.run(quick)
         await first

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dost_plugin.hosts import Finding, Host, TranscriptReader
+from dost_plugin.transport.clients import NetworkSettings, all_set, first_set
 
 if TYPE_CHECKING:
     from dost_plugin.core.request import Purpose
@@ -24,6 +25,15 @@ class ClaudeCode(Host):
     session_header = "x-claude-code-session-id"
     subagent_header = "x-claude-code-agent-id"
     session_variable = "CLAUDE_CODE_SESSION_ID"
+    variables = (
+        "AWS_",
+        "CLAUDE_CODE_CLIENT_CERT",
+        "CLAUDE_CODE_CLIENT_KEY",
+        "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
+        "CLAUDE_CODE_DISABLE_1M_CONTEXT",
+        "CLAUDE_CONFIG_DIR",
+        "NODE_TLS_REJECT_UNAUTHORIZED",
+    )
 
     def purpose_of(self, headers: Mapping[str, str], last_user_text: str) -> Purpose | None:
         declared = headers.get("x-claude-code-request-class")
@@ -54,6 +64,20 @@ class ClaudeCode(Host):
 
         # The stated window is that of the main agent's model, and a subagent may use another.
         return window(model, headers, env, None if self.subagent_header in headers else stated)
+
+    def network(self, env: Mapping[str, str]) -> NetworkSettings:
+        # Claude Code uses one network proxy for URLs of both schemes.
+        proxy = first_set(env, "https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
+        return NetworkSettings(
+            http_proxy=proxy,
+            https_proxy=proxy,
+            no_proxy=first_set(env, "no_proxy", "NO_PROXY"),
+            authorities=all_set(env, "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+            client_certificate=env.get("CLAUDE_CODE_CLIENT_CERT", ""),
+            client_key=env.get("CLAUDE_CODE_CLIENT_KEY", ""),
+            key_passphrase=env.get("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", ""),
+            verifies=env.get("NODE_TLS_REJECT_UNAUTHORIZED") != "0",
+        )
 
     def upstream(self, url: str, cloud: str, env: Mapping[str, str]) -> Upstream:
         from dost_plugin.hosts.claude.route import upstream

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dost_plugin.hosts import Finding, Host, TranscriptReader
+from dost_plugin.transport.clients import NetworkSettings, all_set, usual_network
 
 if TYPE_CHECKING:
     from dost_plugin.core.request import Purpose
@@ -20,6 +22,7 @@ class Codex(Host):
     session_header = "thread-id"
     subagent_header = "x-openai-subagent"
     session_variable = "CODEX_THREAD_ID"
+    variables = ("CODEX_CA_CERTIFICATE", "CODEX_HOME")
 
     def purpose_of(self, headers: Mapping[str, str], last_user_text: str) -> Purpose | None:
         try:
@@ -52,6 +55,10 @@ class Codex(Host):
         from dost_plugin.hosts.codex.route import window
 
         return window(model, headers, env, stated)
+
+    def network(self, env: Mapping[str, str]) -> NetworkSettings:
+        authorities = all_set(env, "CODEX_CA_CERTIFICATE", "SSL_CERT_FILE", "SSL_CERT_DIR")
+        return replace(usual_network(env), authorities=authorities)
 
     def upstream(self, url: str, cloud: str, env: Mapping[str, str]) -> Upstream:
         from dost_plugin.hosts.codex.route import upstream

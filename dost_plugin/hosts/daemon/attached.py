@@ -91,7 +91,7 @@ def _serve_tools(host: str) -> None:
         refusal = {"code": -32603, "message": str(error)}
         print(json.dumps({"jsonrpc": "2.0", "id": first["id"], "error": refusal}))
         return
-    threading.Thread(target=client.watch, daemon=True).start()
+    threading.Thread(target=client.watch, args=[partial(announce, host, project)], daemon=True).start()
 
     import asyncio
 

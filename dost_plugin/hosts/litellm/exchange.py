@@ -13,7 +13,7 @@ from dost_plugin import Dost
 from dost_plugin.core.conversation import Json
 from dost_plugin.hosts.litellm.bodies import body_of, plain
 from dost_plugin.hosts.litellm.hidden import REASONING, Hidden, HiddenSteps
-from dost_plugin.transport.sessions import recognise
+from dost_plugin.transport.sessions import recognise, session_from_opening
 
 MAX_ROUNDS = 5
 """How many replies in a row may hold nothing but calls to DOST's tools."""
@@ -28,7 +28,8 @@ class WrappedCall:
         self._keywords = keywords
         self._body = body_of(keywords)
         self._options = {key: value for key, value in keywords.items() if key not in self._body}
-        self._session, self._kind = recognise({"x-dost-session": str(session or "")}, self._body)
+        self._session = str(session or session_from_opening(self._body))
+        self._kind = recognise({}, self._body).kind
         self._responses: list[Any] = []
         self._hidden = Hidden()
         self.tools: set[str] = set()

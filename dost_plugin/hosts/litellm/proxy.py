@@ -5,7 +5,6 @@ deployment hook runs again when LiteLLM bridges two formats, and would take the 
 """
 
 from asyncio import to_thread
-from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,8 +15,7 @@ from dost_plugin.core.conversation import Json
 from dost_plugin.core.toolbox import own_name
 from dost_plugin.hosts import all_hosts
 from dost_plugin.hosts.litellm.bodies import body_of, is_too_long, plain
-from dost_plugin.store.journal import scoped
-from dost_plugin.transport.passing import Passing
+from dost_plugin.transport.gateway import GatewayRequest
 from dost_plugin.transport.sessions import messages_of
 
 _APIS = {
@@ -69,8 +67,8 @@ class Callback(CustomLogger):
         body["model"], window = _deployment(str(data.get("model")), team)
         request = data["proxy_server_request"]
         headers = {"x-dost-session": _named_session(data), **request["headers"]}
-        path, scope = urlsplit(request["url"]).path, partial(scoped, tenant)
-        passing = Passing(
+        path = urlsplit(request["url"]).path
+        gateway = GatewayRequest(
             self._dost,
             body,
             api,
@@ -78,18 +76,18 @@ class Callback(CustomLogger):
             path,
             hosts=all_hosts(),
             window=window,
-            other="litellm",
-            scope=scope,
+            default_host="litellm",
+            tenant=tenant,
         )
         is_view = _is_view(body)
-        view = self._dost.withhold(body, passing.session) if is_view else passing.view()
+        view = gateway.masked() if is_view else gateway.view()
         if view is not body:
             for key in body.keys() - view.keys():
                 del data[key]
             data.update({key: plain(value) for key, value in view.items() if key != "model"})
-        if passing.kind == "turn" and not is_view:
-            details[_REPORT] = lambda usage: passing.report(usage)
-            details[_TIGHTEN] = lambda: passing.view(overflowed=True)
+        if gateway.kind == "turn" and not is_view:
+            details[_REPORT] = lambda usage: gateway.report_usage(usage)
+            details[_TIGHTEN] = lambda: gateway.view(overflowed=True)
 
 
 def _named_session(data: Json) -> str:

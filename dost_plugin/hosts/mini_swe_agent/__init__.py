@@ -8,7 +8,7 @@ from minisweagent.models.litellm_model import LitellmModel
 from minisweagent.models.utils.actions_toolcall import BASH_TOOL
 
 from dost_plugin.hosts.litellm import wrap
-from dost_plugin.transport.sessions import recognise
+from dost_plugin.transport.sessions import session_from_opening
 
 _completion = wrap(litellm.completion, host="mini-swe-agent")
 
@@ -20,7 +20,7 @@ class Model(LitellmModel):  # type: ignore[misc]
         self._run = uuid.uuid4().hex[:8]
 
     def _query(self, messages: list[dict[str, Any]], **options: Any) -> Any:
-        task = recognise({}, {"messages": messages}).session
+        task = session_from_opening({"messages": messages})
         return _completion(
             model=self.config.model_name,
             messages=messages,

@@ -1,3 +1,5 @@
-from dost_plugin.transport.child import Child, serve
+"""The child process that the JavaScript in `hooks/opencode/` starts."""
 
-serve(Child)
+from dost_plugin.transport.stdio import serve_child
+
+serve_child("opencode")

@@ -1,4 +1,5 @@
-from dost_plugin.hosts.pi.child import PiChild
-from dost_plugin.transport.child import serve
+"""The child process that the JavaScript in `hooks/pi/` starts."""
 
-serve(PiChild)
+from dost_plugin.transport.stdio import serve_child
+
+serve_child("pi")

@@ -1,4 +1,11 @@
-"""The background process: it finds each request's project and upstream, and answers the hosts' hooks."""
+"""The background process. It finds each request's project and provider, and answers the hosts' hooks.
+
+It serves three kinds of path:
+
+- `/hello/CHALLENGE` proves to a client that this process has the secret key.
+- `/control/VERB` runs a control verb for a client that has the key.
+- `/dost-TOKEN/...` is a base URL that was given to a host. Its requests go through the proxy.
+"""
 
 import asyncio
 import hmac
@@ -6,13 +13,12 @@ import json
 import os
 import secrets
 import signal
+import threading
+import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
-from functools import lru_cache
+from contextlib import AsyncExitStack, suppress
 from typing import Any
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-from weakref import WeakKeyDictionary
 
 from aiohttp import web
 from yarl import URL
@@ -20,140 +26,211 @@ from yarl import URL
 from dost_plugin import Dost
 from dost_plugin.core.errors import DostError
 from dost_plugin.transport.clients import ProxyClient
+from dost_plugin.transport.control import Control
 from dost_plugin.transport.daemon import state
-from dost_plugin.transport.daemon.peers import is_another_users
-from dost_plugin.transport.daemon.projects import OpenProjects
+from dost_plugin.transport.daemon.notes import Notes
 from dost_plugin.transport.proxy import Proxy, Route, Upstream, read_body, refusal
 from dost_plugin.transport.proxy.bodies import TooLarge
 from dost_plugin.transport.proxy.endpoints import endpoint_at
+from dost_plugin.transport.warming import Warming
 
-_CALLS = ("open", "news", "tools", "session_of_call", "call_tool", "digest")
-_GRACE = 600  # seconds for the replies that are on their way at a stop
-_TIDY_EVERY = 5
+_GRACE_SECONDS = 600
+"""How long the replies that are on their way may take after a stop."""
+_TIDY_SECONDS = 5
+_IDLE_SECONDS = 86_400
+"""When an unused project is closed, and when an uninstalled process exits.
+
+It is long, because the secrets that a strategy withholds are known only in memory, and because a session
+that was open at an uninstall has no way to start the process again.
+"""
+_ANNOUNCEMENT_SECONDS = 5
+"""How long a request waits, after a restart, for its host to announce its environment again."""
 
 
-def serve(hosts: Sequence[ProxyClient], free_port: Callable[[], None]) -> None:
-    """Until SIGTERM, or until its folder is deleted. `free_port` is called when a successor may start."""
-    asyncio.run(Daemon(hosts).run(free_port))
+class Project:
+    """Each project has its own `Dost`, and so its own settings, trust and plugins."""
+
+    def __init__(self, folder: str) -> None:
+        notices: list[str] = []
+        self.control = Control(Dost(project=folder, notify=notices.append), notices=notices)
+        self.warming = Warming(self.control.dost)
+        self.last_used = time.monotonic()
 
 
 class Daemon:
     def __init__(self, hosts: Sequence[ProxyClient]) -> None:
         self._hosts = {host.name: host for host in hosts}
-        self._address = state.read("address")
-        self._projects = OpenProjects()
-        self._folders: dict[str, str] = {}
-        self._bystander = Dost({"enabled": False})
-        self._strangers: WeakKeyDictionary[object, bool] = WeakKeyDictionary()
+        address = state.read("address")
+        self._key: str = address.get("key") or secrets.token_hex(32)
+        self._port: int = address.get("port") or _random_port()
+        self._notes = Notes()
+        self._projects: dict[str, Project] = {}
+        self._projects_lock = threading.Lock()
+        self._session_folders: dict[str, str] = {}
+        self._upstreams: dict[object, Upstream] = {}
+        self._last_used = time.monotonic()
 
-    async def run(self, free_port: Callable[[], None]) -> None:
-        loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+    async def run(self, release_lock: Callable[[], None]) -> None:
+        """Serve until SIGTERM, or until it is not needed. Call `release_lock` once a successor may start."""
+        loop = asyncio.get_running_loop()
+        stopped = asyncio.Event()
         signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stopped.set))
-        proxy, stack = Proxy(list(self._hosts.values())), AsyncExitStack()
-        await self._listen(proxy, stack)
-        state.drop_old_notes()
-        stopping = asyncio.create_task(stopped.wait())
-        while not stopped.is_set() and state.read("address").get("key") == self._address["key"]:
-            await asyncio.to_thread(self._projects.close)
-            await asyncio.wait([stopping], timeout=_TIDY_EVERY)
-        loop.call_later(0.2, free_port)  # closing the socket is the first thing that `aclose` does
-        await stack.aclose()
-        free_port()
+        state.remove_old_files()
+        proxy = Proxy(list(self._hosts.values()), self_checking_paths=("/hello/", "/control/"))
+        async with AsyncExitStack() as stack:
+            await self._listen(proxy, stack)
+            while not stopped.is_set() and self._is_needed():
+                await asyncio.to_thread(self._close_projects, _IDLE_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stopped.wait(), _TIDY_SECONDS)
+            # Leaving this block frees the port at once, and then waits for the replies on their way.
+            loop.call_later(0.2, release_lock)
+        release_lock()
         proxy.close()
-        self._projects.close(idle_for=0)
+        self._close_projects(idle_seconds=0)
 
     async def _listen(self, proxy: Proxy, stack: AsyncExitStack) -> None:
-        """If another program has the port, the hooks see that the address has moved, and stop the host."""
+        """If another program has the port, take a new one. The hosts' hooks see that the address moved."""
         for tries_left in reversed(range(20)):
             try:
-                await stack.enter_async_context(proxy.listening(self._logged, self._address["port"], _GRACE))
-                state.write("address", state.read("address") | {"port": self._address["port"]})
-                return
+                await stack.enter_async_context(proxy.listening(self._router, self._port, _GRACE_SECONDS))
+                break
             except DostError:
                 if not tries_left:
                     raise
-                self._address["port"] = 20_000 + secrets.randbelow(12_000)
+                self._port = _random_port()
+        stored = state.read("address")
+        if (stored.get("key"), stored.get("port")) != (self._key, self._port):
+            state.write("address", {"key": self._key, "port": self._port})
 
-    async def _logged(self, request: web.BaseRequest) -> Route | web.StreamResponse:
+    def _is_needed(self) -> bool:
+        if state.read("address").get("key") != self._key:  # The user has deleted DOST's folder.
+            return False
+        if time.monotonic() - self._last_used > _IDLE_SECONDS and not state.entrances():
+            state.record_pid(None)
+            return False
+        return True
+
+    async def _router(self, request: web.BaseRequest) -> Route | web.StreamResponse:
+        first, _, rest = request.rel_url.raw_path_qs[1:].partition("/")
         try:
-            return await self._route(request)
+            if first == "hello":
+                proof = state.sign(self._key, "hello", rest, self._port)
+                return web.json_response({"proof": proof, "pid": os.getpid(), "installed": state.INSTALLED})
+            if first == "control":
+                return await self._serve_verb(request, rest)
+            return await self._route(request, f"http://127.0.0.1:{self._port}/{first}", f"/{rest}")
         except (DostError, TooLarge, web.HTTPException):
             raise
         except Exception as error:
-            traceback.print_exc()
+            with suppress(OSError):
+                traceback.print_exc()
             log = state.folder() / "log"
             raise DostError(
                 f"DOST failed ({type(error).__name__}; see {log}). `dost uninstall` takes it out."
             ) from error
 
-    async def _route(self, request: web.BaseRequest) -> Route | web.StreamResponse:
-        first, _, rest = request.rel_url.raw_path_qs[1:].partition("/")
-        key, port = self._address["key"], self._address["port"]
-        if await self._is_stranger(request):
+    async def _serve_verb(self, request: web.BaseRequest, verb: str) -> web.Response:
+        given_key = request.headers.get("X-Dost-Key", "").encode(errors="replace")
+        if not hmac.compare_digest(given_key, self._key.encode()):
             return refusal(403, "This DOST serves only the user who started it.")
-        if first == "hello":
-            proof = state.sign(key, "hello", rest, port)
-            return web.json_response({"proof": proof, "pid": os.getpid(), "installed": state.INSTALLED})
-        given = request.headers.get("X-Dost-Key", "").encode(errors="replace")
-        if first == "control" and rest in _CALLS and hmac.compare_digest(given, key.encode()):
-            arguments = json.loads(await read_body(request))
-            return web.json_response({"result": await asyncio.to_thread(self._control, rest, **arguments)})
-        if entrance := state.entrance_at(f"http://127.0.0.1:{port}/{first}"):
-            # Other requests, such as an upload, must stay a stream.
-            sent = await read_body(request) if request.method == "POST" and endpoint_at(request.path) else b""
-            path = URL(f"/{rest}", encoded=True)
-            return await asyncio.to_thread(self._through, entrance, path, request.headers, sent)
-        return refusal(403, "DOST does not know this base URL. Run `dost install` again.")
+        self._last_used = time.monotonic()
+        arguments = json.loads(await read_body(request))
+        if verb == "announce":
+            result = await self._announce(**arguments)
+        else:
+            # One MCP server may serve many sessions, so a session's own requests know its folder better.
+            folder = self._session_folders.get(arguments.get("session"), arguments["project"])
+            del arguments["project"]
+            result = await asyncio.to_thread(lambda: self._project(folder).control.call(verb, arguments))
+        return web.json_response({"result": result})
 
-    async def _is_stranger(self, request: web.BaseRequest) -> bool:
-        if (connection := request.transport) is None:
-            return True
-        if connection not in self._strangers:
-            _, theirs = connection.get_extra_info("peername")
-            self._strangers[connection] = await asyncio.to_thread(
-                is_another_users, theirs, self._address["port"]
-            )
-        return self._strangers[connection]
+    async def _announce(
+        self,
+        host: str,
+        project: str,
+        session: str | None,
+        window: int | None,
+        env: dict[str, str],
+        disabled: bool,
+        news: bool,
+    ) -> dict[str, Any]:
+        self._notes.keep(self._hosts[host], project, session, window, env, disabled)
+        if disabled:
+            return {"tools": []}
 
-    def _control(self, call: str, project: str, **arguments: Any) -> Any:
-        # A session's own requests know its folder better than a server that many sessions share.
-        project = self._folders.get(arguments.get("session", ""), project)
-        return getattr(self._projects.get(project), call)(**arguments)
+        def open_project() -> dict[str, Any]:
+            opened = self._project(project)
+            opened.warming.wait()
+            answer = {"tools": opened.control.tools()}
+            return answer | opened.control.news(session) if news and session else answer
 
-    def _through(self, entrance: state.Entrance, path: URL, headers: Mapping[str, str], sent: bytes) -> Route:
-        host, ways = entrance.host, self._hosts[entrance.host]
-        session = headers.get(ways.session_header, "")
-        note = state.note(host, "session", session)
-        folder = (
-            entrance.project
-            or ways.project_of_request(headers, sent)
-            or note.get("project")
-            or str(state.folder())
+        return await asyncio.to_thread(open_project)
+
+    async def _route(self, request: web.BaseRequest, base_url: str, path: str) -> Route | web.Response:
+        entrance = state.entrance_at(base_url)
+        if entrance is None or entrance.host not in self._hosts:
+            return refusal(403, "DOST does not know this base URL. Run `dost install` again.")
+        self._last_used = time.monotonic()
+        host = self._hosts[entrance.host]
+        session = request.headers.get(host.session_header, "")
+        note = self._notes.find(host, "session", session)
+
+        folder: str | None = entrance.project
+        # Only a request to a model is read here. Any other may be an upload, and must stay a stream.
+        if not folder and request.method == "POST" and endpoint_at(request.path):
+            sent = await read_body(request)
+            folder = await asyncio.to_thread(host.project_of_request, request.headers, sent)
+        folder = folder or (note.project if note else "") or str(state.folder())
+
+        deadline = time.monotonic() + _ANNOUNCEMENT_SECONDS
+        while True:
+            note = self._notes.find(host, "session", session) or self._notes.find(host, "project", folder)
+            if (env := self._notes.environment(host, note, folder)) is not None:
+                break
+            if time.monotonic() > deadline:
+                message = "DOST has restarted, and no longer has your network settings or cloud keys."
+                return refusal(503, f"{message} Send the prompt again, or restart {host.name}.")
+            await asyncio.sleep(0.1)
+
+        upstream = self._upstream(host, entrance, env)
+        wanted = URL(path, encoded=True)
+        # A request with no session is not the host's: a command that the agent runs inherits the base URL.
+        if not session or (note and note.disabled) or state.is_retired(base_url):
+            return Route(None, upstream, wanted, host, env)
+        self._session_folders[session] = folder
+        is_open = folder in self._projects
+        project = self._project(folder) if is_open else await asyncio.to_thread(self._project, folder)
+        window = note.window if note else None
+        return Route(
+            project.control.dost, upstream, wanted, host, env, window, project.control.notices.append
         )
-        note = note or state.note(host, "project", folder)
+
+    def _upstream(self, host: ProxyClient, entrance: state.Entrance, env: Mapping[str, str]) -> Upstream:
+        """Upstreams are kept, since one may have looked up credentials or a region."""
+        key = (entrance, frozenset(env.items()))
+        if key not in self._upstreams:
+            self._upstreams[key] = host.upstream(entrance.upstream, entrance.cloud, env)
+        return self._upstreams[key]
+
+    def _project(self, folder: str) -> Project:
         project = self._projects.get(folder)
-        env = note.get("env") or {
-            name: text for name, text in os.environ.items() if not name.startswith("AWS_")
-        }
-        if entrance.cloud == "bedrock" and (key := env.get("AWS_ACCESS_KEY_ID")):
-            if key not in project.secrets:
-                raise DostError("DOST has restarted, and no longer has your AWS key. Send the prompt again.")
-            env = env | project.secrets[key]
-        upstream = _upstream(ways, entrance, tuple(sorted(env.items())))  # type: ignore[arg-type]
-        # A command that the agent runs inherits the base URL, and what it sends is not the host's.
-        if not session or note.get("disabled"):
-            return Route(self._bystander, upstream, path)
-        self._folders[session] = folder
-        return Route(project.dost, upstream, path, ways, env, note.get("window"), project.notices.append)
+        if project is None:
+            with self._projects_lock:
+                project = self._projects.get(folder) or Project(folder)
+                self._projects[folder] = project
+        project.last_used = time.monotonic()
+        return project
+
+    def _close_projects(self, idle_seconds: float) -> None:
+        with self._projects_lock:
+            cutoff = time.monotonic() - idle_seconds
+            idle = [folder for folder, project in self._projects.items() if project.last_used <= cutoff]
+            closing = [self._projects.pop(folder) for folder in idle]
+        for project in closing:
+            project.control.dost.close()
 
 
-@lru_cache(maxsize=64)
-def _upstream(host: ProxyClient, entrance: state.Entrance, env: tuple[tuple[str, str], ...]) -> Upstream:
-    """By the host's environment, which may differ from that of the host that started this process."""
-    upstream = host.upstream(entrance.upstream, entrance.cloud, dict(env))
-    proxies = {
-        name.lower().removesuffix("_proxy"): url for name, url in env if name.lower().endswith("_proxy")
-    }
-    direct = proxy_bypass_environment(upstream.url.host, proxies)
-    upstream.network_proxy = None if direct else proxies.get(upstream.url.scheme) or None
-    return upstream
+def _random_port() -> int:
+    """Pick one below those that systems give to outgoing connections, so that it is free after a restart."""
+    return 20_000 + secrets.randbelow(12_000)

@@ -1,12 +1,16 @@
-"""What outlasts the background process, in a folder that only its user can enter.
+"""The background process's files, in a folder that only its user can enter.
 
-| File         | What it holds                                                        |
-|--------------|----------------------------------------------------------------------|
-| `address`    | The port, the secret key, and the process id until a clean stop      |
-| `lock`       | Held by the process for as long as it has the port                   |
-| `entrances/` | For each base URL that was given to a host, where its requests go on |
-| `notes/`     | What a host's hooks have said of a session, and its requests do not  |
-| `log`        | The standard error of the latest start                               |
+| File         | What it holds                                                                        |
+|--------------|--------------------------------------------------------------------------------------|
+| `address`    | The port and the secret key.                                                         |
+| `lock`       | Nothing. The process locks it for as long as it has the port.                        |
+| `pid-N`      | Nothing. N is the process's id. The file goes at a clean stop, and stays at a crash. |
+| `entrances/` | For each base URL that was given to a host, where its requests go on to.             |
+| `sessions/`  | Notes about sessions, such as their project. They hold no variable's value.          |
+| `log`        | The standard error of the latest start.                                              |
+
+The process must start and serve on a full disk. That is why the process id and an entrance's retirement
+are in files' names, which take no space, and why a note that cannot be written is no error.
 """
 
 import hashlib
@@ -14,6 +18,8 @@ import hmac
 import json
 import os
 import re
+import shutil
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,17 +29,30 @@ from dost_plugin.core.errors import DostError
 from dost_plugin.settings import paths
 
 INSTALLED = Path(__file__).stat().st_ctime_ns
-"""When this copy of DOST was put on disk. The background process gives way to a later one."""
-_URL = re.compile(r"http://127\.0\.0\.1:\d+/dost-([0-9a-f]{32})")
-_NOTES_LAST = 30 * 86_400
+"""When this copy of DOST was put on disk. The background process gives way to a later copy."""
+
+_BASE_URL = re.compile(r"http://127\.0\.0\.1:\d+/dost-([0-9a-f]{32})")
+_RETIRED = ".retired"
+_KEEP_SECONDS = 30 * 86_400
 
 
 def folder() -> Path:
     return paths.home().absolute() / "daemon"
 
 
+def prepare() -> Path:
+    """Create the folder if it is missing, and return it."""
+    try:
+        folder().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder().mkdir(mode=0o700, exist_ok=True)
+        folder().chmod(0o700)
+    except OSError as error:
+        raise DostError(f"Cannot use {folder()}: {error.strerror}.") from error
+    return folder()
+
+
 def read(name: str) -> dict[str, Any]:
-    """Empty for a file that is missing or damaged: a hook or `dost install` writes each again."""
+    """Return a file's JSON, or nothing if it is missing or damaged. A hook or an install writes it again."""
     try:
         return dict(json.loads((folder() / name).read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -41,56 +60,80 @@ def read(name: str) -> dict[str, Any]:
 
 
 def write(name: str, data: dict[str, Any]) -> None:
+    """Replace a file's JSON in one step. Raises `DostError` if that is impossible."""
+    if read(name) == data:
+        return
     file = prepare() / name
-    draft = file.with_suffix(f".{os.getpid()}")
-    draft.write_text(json.dumps(data), encoding="utf-8")
-    draft.replace(file)
-
-
-def prepare() -> Path:
+    draft = file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
     try:
-        for one in (folder().parent, folder(), folder() / "entrances", folder() / "notes"):
-            one.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder().chmod(0o700)
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        draft.write_text(json.dumps(data), encoding="utf-8")
+        draft.replace(file)
     except OSError as error:
-        raise DostError(f"Cannot use {folder()}: {error.strerror}.") from error
-    return folder()
+        with suppress(OSError):
+            draft.unlink()
+        raise DostError(f"Cannot write to {folder()}: {error.strerror}.") from error
 
 
 def sign(key: str, *parts: object) -> str:
     return hmac.new(key.encode(), json.dumps(parts).encode(), "sha256").hexdigest()[:32]
 
 
+def recorded_pid() -> int | None:
+    """Return the id of the process that is running, or that has crashed. None after a clean stop."""
+    for file in folder().glob("pid-[0-9]*"):
+        with suppress(ValueError):
+            return int(file.name.removeprefix("pid-"))
+    return None
+
+
+def record_pid(pid: int | None) -> None:
+    with suppress(OSError):
+        for file in folder().glob("pid-*"):
+            file.unlink(missing_ok=True)
+        if pid:
+            (folder() / f"pid-{pid}").touch()
+
+
 class Entrance(NamedTuple):
-    """What a base URL stands for. The URL holds a secret, so a request cannot choose any of this."""
+    """What a base URL that DOST has given to a host stands for.
+
+    The URL ends in a secret token, under which this is stored. So a request can choose none of it.
+    """
 
     host: str
     upstream: str
     """The base URL that the host would have used. Empty for its default."""
     project: str = ""
-    """Empty where the URL stands in the host's config, and so serves every project."""
+    """Empty if the URL is in the host's config, and so serves every project."""
     cloud: str = ""
 
     def url(self) -> str:
-        """At the running process."""
+        """Store this entrance, or bring it back from retirement, and return its base URL."""
         address = read("address")
         token = sign(address["key"], "entrance", *self)
-        if not read(f"entrances/{token}"):
-            write(f"entrances/{token}", self._asdict())
+        _rename_entrance(token + _RETIRED, token)
+        write(f"entrances/{token}", self._asdict())
         return f"http://127.0.0.1:{address['port']}/dost-{token}"
 
 
-def entrance_at(url: str) -> Entrance | None:
-    row = read(f"entrances/{match[1]}") if (match := _URL.match(url)) else {}
-    return Entrance(*(row.get(name, "") for name in Entrance._fields)) if row else None
-
-
 def is_ours(url: str) -> bool:
-    return bool(_URL.match(url))
+    return bool(_BASE_URL.match(url))
+
+
+def entrance_at(url: str) -> Entrance | None:
+    """Return the entrance of a base URL, whether or not it is retired."""
+    token = _token_in(url)
+    return (_stored_entrance(token) or _stored_entrance(token + _RETIRED)) if token else None
+
+
+def entrances() -> list[Entrance]:
+    """Return the entrances that are not retired."""
+    return list(_entrances_by_token().values())
 
 
 def behind(url: str) -> str:
-    """The user's own base URL, where this one is DOST's."""
+    """Return the user's own base URL if this one is DOST's, and otherwise this one."""
     if not is_ours(url):
         return url
     if entrance := entrance_at(url):
@@ -98,15 +141,29 @@ def behind(url: str) -> str:
     raise DostError(f"The base URL is DOST's, but {folder()} does not know it. Run `dost install` again.")
 
 
-def close_entrance(url: str, successor: str = "") -> None:
-    """A successor that differs only in its port is the same entrance."""
-    if (match := _URL.match(url)) and match[1] not in successor:
-        (folder() / "entrances" / match[1]).unlink(missing_ok=True)
+def retire_entrance(url: str, successor: str = "") -> None:
+    """Stop pruning and storing the requests to a base URL. They are still forwarded, for open sessions.
+
+    `successor` is the URL that replaces it. If that differs only in its port, nothing is retired.
+    """
+    token = _token_in(url)
+    if token and token != _token_in(successor):
+        _rename_entrance(token, token + _RETIRED)
 
 
-def entrances() -> list[Entrance]:
-    files = (folder() / "entrances").glob("*")
-    return list(filter(None, (entrance_at(f"http://127.0.0.1:0/dost-{file.name}") for file in files)))
+close_entrance = retire_entrance
+
+
+def retire_host(host: str) -> None:
+    """Retire the entrances that a host's plugin has opened for single projects."""
+    for token, entrance in _entrances_by_token().items():
+        if entrance.host == host and entrance.project:
+            _rename_entrance(token, token + _RETIRED)
+
+
+def is_retired(url: str) -> bool:
+    token = _token_in(url)
+    return bool(token) and not (folder() / "entrances" / token).exists()
 
 
 def note(*about: str) -> dict[str, Any]:
@@ -114,15 +171,53 @@ def note(*about: str) -> dict[str, Any]:
 
 
 def keep_note(data: dict[str, Any], *about: str) -> None:
-    write(_note_name(about), data)
-
-
-def drop_old_notes() -> None:
-    for file in (folder() / "notes").glob("*"):
+    with suppress(DostError):
+        write(_note_name(about), data)
         with suppress(OSError):
-            if time.time() - file.stat().st_mtime > _NOTES_LAST:
+            os.utime(folder() / _note_name(about))  # An unchanged note that is in use must not expire.
+
+
+def remove_old_files() -> None:
+    """Delete the notes that have not been used for a month, and any credentials that DOST 0.2 stored."""
+    remove_stored_credentials()
+    for file in folder().glob("sessions/*"):
+        with suppress(OSError):
+            if time.time() - file.stat().st_mtime > _KEEP_SECONDS:
                 file.unlink()
 
 
+def remove_stored_credentials() -> None:
+    """Delete DOST 0.2's notes, which held proxy passwords and AWS tokens, and its URLs with a login."""
+    shutil.rmtree(folder() / "notes", ignore_errors=True)
+    for token, entrance in _entrances_by_token().items():
+        if entrance.project and has_login(entrance.upstream):
+            with suppress(OSError):
+                (folder() / "entrances" / token).unlink()
+
+
+def has_login(url: str) -> bool:
+    return bool(re.match(r"\s*\w+://[^/]*@", url))
+
+
+def _token_in(url: str) -> str:
+    match = _BASE_URL.match(url)
+    return match[1] if match else ""
+
+
+def _stored_entrance(name: str) -> Entrance | None:
+    row = read(f"entrances/{name}")
+    return Entrance(*(row.get(field, "") for field in Entrance._fields)) if row else None
+
+
+def _entrances_by_token() -> dict[str, Entrance]:
+    tokens = [file.name for file in folder().glob("entrances/*") if not file.suffix]
+    return {token: entrance for token in tokens if (entrance := _stored_entrance(token))}
+
+
+def _rename_entrance(old: str, new: str) -> None:
+    with suppress(FileNotFoundError):
+        (folder() / "entrances" / old).replace(folder() / "entrances" / new)
+
+
 def _note_name(about: tuple[str, ...]) -> str:
-    return f"notes/{hashlib.sha256(json.dumps(about).encode()).hexdigest()[:32]}"
+    return f"sessions/{hashlib.sha256(json.dumps(about).encode()).hexdigest()[:32]}"

@@ -1,4 +1,4 @@
-"""The paths that reach a model, and how the clouds' bodies differ from those of the maker's own API."""
+"""The paths that reach a model, and how a cloud's bodies differ from those of the model maker's own API."""
 
 import base64
 import re
@@ -7,52 +7,91 @@ from typing import Any
 
 from dost_plugin.transport.proxy import bodies
 
-_PLAIN = {
+_PATH_ENDINGS = {
     "chat": ("/chat/completions",),
     "messages": ("/messages", "/messages/count_tokens"),
     "responses": ("/responses", "/responses/input_tokens", "/responses/compact"),
 }
 _BEDROCK = re.compile(r"/model/(.+)/(invoke|invoke-with-response-stream|count-tokens)$")
 _VERTEX = re.compile(r"/publishers/anthropic/models/([^/]+):(?:rawPredict|streamRawPredict)$")
-_COUNT = "/messages/count_tokens"
+_COUNT_PATH = "/messages/count_tokens"
+
+_OTHER_MODEL_PATHS = re.compile(
+    r"/(chat|generate|generate_stream|completions?|complete|converse|converse-stream|interactions)$"
+    r"|:(stream)?(generateContent|rawPredict)$",
+    re.IGNORECASE,
+)
+_NO_REPLY_PATHS = re.compile(
+    r"embed|count|tokenize|template|moderation|rerank|cachedContents|/(create|threads)$", re.IGNORECASE
+)
+"""Requests to these may hold a conversation, but no model answers it."""
+_CONVERSATION_KEYS = ("messages", "contents", "chat_history", "input", "inputs")
 
 
 @dataclass(frozen=True)
 class Endpoint:
     api: str
     path: str
-    """As the maker's own API would have it."""
+    """The path as it would be in the maker's own API."""
     model: str = ""
-    """Where it stands in the path, and must not stand in the body."""
-    boxed: bool = False
-    """Bedrock counts the tokens of a body that comes in base64, inside another."""
+    """The model's name, if it is given in the path and must not be in the body."""
+    in_base64: bool = False
+    """Whether the body is inside another, in base64, as when Bedrock counts its tokens."""
 
-    def open(self, sent: dict[str, Any]) -> dict[str, Any] | None:
-        """The body as the maker's own API would take it. None if it is for a model of another kind."""
-        if self.boxed:
+    def unwrap(self, sent: dict[str, Any]) -> dict[str, Any] | None:
+        """Return the body as the maker's own API would take it, or None if it is in another format."""
+        if self.in_base64:
             if "invokeModel" not in sent.get("input", {}):
                 return None
             sent = bodies.parse(base64.b64decode(sent["input"]["invokeModel"]["body"]))
         if not self.model:
             return sent
-        return {**sent, "model": self.model} if "anthropic_version" in sent else None
+        if "anthropic_version" not in sent:
+            return None
+        return {**sent, "model": self.model}
 
-    def close(self, view: dict[str, Any]) -> dict[str, Any]:
-        """The reverse of `open`."""
+    def wrap(self, view: dict[str, Any]) -> dict[str, Any]:
+        """Undo `unwrap`."""
         if self.model:
             view = {name: value for name, value in view.items() if name != "model"}
-        if self.boxed:
+        if self.in_base64:
             return {"input": {"invokeModel": {"body": base64.b64encode(bodies.serialise(view)).decode()}}}
         return view
 
 
 def endpoint_at(path: str) -> Endpoint | None:
+    """Return the endpoint that a path leads to, if it is one whose requests DOST can prune."""
     path = path.rstrip("/")
-    if found := _BEDROCK.search(path):
-        counts = found[2] == "count-tokens"
-        return Endpoint("messages", _COUNT if counts else "/messages", found[1], boxed=counts)
-    if found := _VERTEX.search(path):
-        if found[1] == "count-tokens":
-            return Endpoint("messages", _COUNT)
-        return Endpoint("messages", "/messages", found[1])
-    return next((Endpoint(api, path) for api, endings in _PLAIN.items() if path.endswith(endings)), None)
+    if match := _BEDROCK.search(path):
+        if match[2] == "count-tokens":
+            return Endpoint("messages", _COUNT_PATH, model=match[1], in_base64=True)
+        return Endpoint("messages", "/messages", model=match[1])
+    if match := _VERTEX.search(path):
+        if match[1] == "count-tokens":
+            return Endpoint("messages", _COUNT_PATH)
+        return Endpoint("messages", "/messages", model=match[1])
+    for api, endings in _PATH_ENDINGS.items():
+        if path.endswith(endings):
+            return Endpoint(api, path)
+    return None
+
+
+def is_model_request(path: str, sent: bytes, encoding: str = "") -> bool:
+    """Say whether a POST to a path that `endpoint_at` does not know asks a model for a reply.
+
+    It does if other APIs are known to use that path so, or if the body holds a list of messages.
+    """
+    path = path.rstrip("/")
+    if _OTHER_MODEL_PATHS.search(path):
+        return True
+    if _NO_REPLY_PATHS.search(path):
+        return False
+    try:
+        body = bodies.parse(sent, encoding)
+    except (bodies.Unreadable, bodies.TooLarge):
+        return False
+    for key in _CONVERSATION_KEYS:
+        items = body.get(key)
+        if isinstance(items, list) and any(isinstance(item, dict) and "role" in item for item in items):
+            return True
+    return False

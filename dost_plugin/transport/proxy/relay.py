@@ -1,183 +1,330 @@
-"""One request's way to the provider, and its reply's way back."""
+"""Carries one request to the provider, and its reply back.
+
+`Relay` does the input and output, on the event loop. `ModelRequest` turns the bytes that the host sent
+into the bytes of the view. It blocks, so the relay calls it on a worker thread.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import Any
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from yarl import URL
 
-from dost_plugin.core.errors import DostError
+from dost_plugin import Dost
+from dost_plugin.core.errors import DostError, printable
 from dost_plugin.transport.clients import ProxyClient
-from dost_plugin.transport.proxy import bodies, framing
-from dost_plugin.transport.proxy.endpoints import Endpoint, endpoint_at
-from dost_plugin.transport.proxy.exchange import Exchange
-from dost_plugin.transport.proxy.replies import Reply
+from dost_plugin.transport.gateway import GatewayRequest
+from dost_plugin.transport.proxy import bodies
+from dost_plugin.transport.proxy.endpoints import Endpoint, endpoint_at, is_model_request
+from dost_plugin.transport.proxy.network import Network, is_loopback
+from dost_plugin.transport.proxy.replies import Framing, Reply, framing_named, framing_seen_in
 from dost_plugin.transport.proxy.routing import Route, read_body, refusal
 from dost_plugin.transport.proxy.workers import Workers
+from dost_plugin.transport.quota import read_quota
+from dost_plugin.transport.sessions import SESSION_HEADER, recognise
 
-LOOPBACK = ("127.0.0.1", "localhost")
-_METRICS = "/dost/metrics"  # a local model server may have a /metrics of its own
-_PRUNED = "x-dost-pruned"
-_HOP_BY_HOP = (
-    "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
-    f"transfer-encoding upgrade host expect x-dost-session {_PRUNED}"
-)
+_METRICS_PATH = "/dost/metrics"  # A local model server may have a /metrics of its own.
+_PRUNED_HEADER = "x-dost-pruned"
+"""Tells a second DOST on this machine that the request is already a view."""
+_NOT_FORWARDED = {
+    "connection",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    SESSION_HEADER,
+    _PRUNED_HEADER,
+}
+_MOST_BYTES_INSPECTED = 16 * 2**20
+"""A larger body for an unknown path may be an upload, so it is forwarded as a stream and not looked at."""
 
 
 class Relay:
     def __init__(
         self,
-        hosts: Sequence[ProxyClient],
         request: web.BaseRequest,
         route: Route,
+        hosts: Sequence[ProxyClient],
         client: aiohttp.ClientSession,
         workers: Workers,
-        tell: Callable[[str], None],
+        notify: Callable[[str], None],
     ) -> None:
-        self._request, self._route = request, route
-        self._client, self._workers, self._tell = client, workers, tell
+        self._request = request
+        self._route = route
+        self._hosts = hosts
+        self._client = client
+        self._workers = workers
+        self._notify = notify
         self._wanted = request.rel_url if route.path is None else route.path
         self._url = route.upstream.locate(self._wanted, request.headers)
-        self._hosts = hosts
         self._response = web.StreamResponse()
+        if route.host:
+            self._network = Network(route.host.network(route.env), route.env)
+        else:
+            self._network = Network.of_any_host(hosts, route.env)
 
     async def run(self) -> web.StreamResponse:
         request = self._request
+        dost = self._route.dost
         try:
-            if request.method == "GET" and self._wanted.path == _METRICS:
+            if request.method == "GET" and self._wanted.path == _METRICS_PATH:
                 return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
-            endpoint = endpoint_at(self._wanted.path)
-            if endpoint and request.method == "POST" and _PRUNED not in request.headers:
-                await self._prune(endpoint)
+            if dost is None or request.method != "POST" or _PRUNED_HEADER in request.headers:
+                await self._pass_through()
+            elif endpoint := endpoint_at(self._wanted.path):
+                await self._prune(dost, endpoint)
             else:
+                await self._look_for_unknown_format(dost)
                 await self._pass_through()
         except (aiohttp.ClientError, TimeoutError, DostError) as error:
-            if not self._response.prepared:
-                if isinstance(error, DostError):
-                    raise
-                return refusal(502, f"DOST got no reply from {self._url.origin()}: {_cause(error)}")
-            if request.transport:
-                request.transport.close()  # ending the reply properly would pass half of it off as whole
+            if self._response.prepared:
+                # Ending the reply properly would pass half of it off as whole.
+                if request.transport:
+                    request.transport.close()
+            elif isinstance(error, DostError):
+                raise
+            else:
+                cause = self._network.explain(self._url, error)
+                return refusal(502, f"DOST got no reply from {self._url.origin()}: {cause}")
         return self._response
+
+    async def _prune(self, dost: Dost, endpoint: Endpoint) -> None:
+        """Send the view. If the provider refuses it as too long, send a tighter one, once."""
+        headers = self._request.headers
+        sent = await read_body(self._request)
+        model_request = ModelRequest(dost, self._route, self._hosts, endpoint, headers, sent)
+        view = await self._view(model_request)
+        if model_request.is_unknown_format:
+            self._report_unknown_format(dost)
+        if model_request.session:
+            self._route.on_turn(model_request.session)
+
+        async with self._send(_headers_for_view(headers, changed=view is not sent), view) as answer:
+            too_long = await self._pass_back(answer, model_request)
+        if not too_long:
+            return
+        tighter = await self._view(model_request, overflowed=True)
+        if tighter not in (view, sent):
+            async with self._send(_headers_for_view(headers, changed=True), tighter) as second_answer:
+                # An error's body cannot continue a stream that has begun, so then the first refusal does.
+                if second_answer.ok or not self._response.prepared:
+                    answer = second_answer
+                    too_long = await self._pass_back(answer, model_request)
+        if too_long:
+            await self._begin_response(answer)
+            await self._response.write(too_long)
+
+    async def _view(self, model_request: "ModelRequest", *, overflowed: bool = False) -> bytes:
+        """Return the bytes to forward. Whatever goes wrong in DOST, the request still goes out."""
+        try:
+            return await self._workers.run(partial(model_request.view, overflowed=overflowed))
+        except bodies.TooLarge:
+            raise
+        except bodies.Unreadable as error:
+            self._notify(f"A request went out unpruned, because {error}.")
+        except Exception as error:
+            self._notify(f"A request went out unpruned, after a {type(error).__name__} in DOST.")
+        with suppress(Exception):  # The user has been told.
+            return await self._workers.run(model_request.unpruned)
+        return model_request.sent
+
+    async def _pass_back(self, answer: aiohttp.ClientResponse, model_request: "ModelRequest") -> bytes:
+        """Pass a model's reply on to the host. A refusal for length is held back, and returned."""
+        first_chunk = b"" if "Content-Type" in answer.headers else await answer.content.readany()
+        framing = framing_seen_in(first_chunk) if first_chunk else framing_named(answer.content_type)
+        reply = Reply(framing, answer.headers.get("Content-Encoding", ""))
+        if framing.streamed and answer.ok:
+            await self._begin_response(answer, framing)
+        try:
+            chunk = first_chunk or await answer.content.readany()
+            while True:
+                ready = reply.feed(chunk)
+                while reply.mcp_calls:  # This comes first, since the host runs a call as soon as it sees it.
+                    await self._workers.run(partial(model_request.claim_call, *reply.mcp_calls.pop()))
+                has_ended = not chunk
+                if ready or (has_ended and not reply.refusal):
+                    await self._begin_response(answer)
+                    await self._response.write(ready)
+                if has_ended:
+                    return reply.refusal
+                chunk = await answer.content.readany()
+        finally:  # Codex hangs up as soon as it has the last event, which cancels this task.
+            if reply.usage:
+                self._workers.later(partial(model_request.report_usage, reply.usage, answer.headers))
 
     async def _pass_through(self) -> None:
         request = self._request
         data: bytes | aiohttp.StreamReader | None = request.content
+        # The body is not streamed if there is none, if it has been read already, or if it must be signed.
         if not request.can_read_body or self._route.upstream.must_sign(request.headers):
-            data = (
-                await read_body(request) or None
-            )  # there is none, the router has read it, or it is needed whole
-        async with self._send(_end_to_end(request.headers), data) as answer:
-            await self._begin(answer)
+            data = await read_body(request) or None
+        async with self._send(_forwarded(request.headers), data) as answer:
+            await self._begin_response(answer)
             async for chunk in answer.content.iter_any():
                 await self._response.write(chunk)
 
-    async def _prune(self, endpoint: Endpoint) -> None:
-        headers, sent = self._request.headers, await read_body(self._request)
-        exchange = Exchange(self._hosts, self._route, endpoint, headers, sent)
-        view = await self._view(exchange)
-        if exchange.session:
-            self._route.on_turn(exchange.session)
+    async def _look_for_unknown_format(self, dost: Dost) -> None:
+        request = self._request
+        sent = b""
+        if 0 < (request.content_length or 0) <= _MOST_BYTES_INSPECTED:
+            sent = await read_body(request)
+        encoding = request.headers.get("Content-Encoding", "")
+        if await self._workers.run(partial(is_model_request, self._wanted.path, sent, encoding)):
+            self._report_unknown_format(dost)
 
-        async with self._send(_for_model(headers, view is sent), view) as answer:
-            too_long = await self._pass_back(answer, exchange)
-        if not too_long:
+    def _report_unknown_format(self, dost: Dost) -> None:
+        if not dost.settings():
             return
-        if (tighter := await self._view(exchange, overflowed=True)) not in (view, sent):
-            async with self._send(_for_model(headers, False), tighter) as second:
-                if second.ok or not self._response.prepared:  # an error body cannot go on from an open stream
-                    answer, too_long = second, await self._pass_back(second, exchange)
-        if too_long:
-            await self._begin(answer)
-            await self._response.write(too_long)
-
-    async def _view(self, exchange: Exchange, *, overflowed: bool = False) -> bytes:
-        try:
-            return await self._workers.run(partial(exchange.view, overflowed=overflowed))
-        except bodies.TooLarge:
-            raise
-        except bodies.Unreadable as error:
-            self._tell(f"A request went out unpruned, because {error}.")
-        except Exception as error:  # DOST never stops the agent
-            self._tell(f"A request went out unpruned, after a {type(error).__name__} in DOST.")
-        with suppress(Exception):  # the user has been told
-            return await self._workers.run(exchange.unpruned)
-        return exchange.sent
+        path = printable(self._wanted.path[:200])
+        self._notify(
+            f"DOST does not know the format of requests to {path}, so they go out unpruned. To have them "
+            "pruned, set the client to OpenAI's Chat Completions format, which Ollama and most other "
+            "servers offer at /v1/chat/completions."
+        )
 
     @asynccontextmanager
     async def _send(
         self, headers: CIMultiDict[str], data: bytes | aiohttp.StreamReader | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if self._url.host in LOOPBACK:  # it may be `dost serve`, which must not take a view for a history
-            headers[_PRUNED] = "1"
-        upstream, method = self._route.upstream, self._request.method
+        upstream = self._route.upstream
+        method = self._request.method
+        self._url = upstream.locate(self._wanted, self._request.headers)
+        self._url = await upstream.prepare(self._url, headers, self._get)
+        if is_loopback(self._url):
+            headers[_PRUNED_HEADER] = "1"
         if upstream.must_sign(headers):
-            await asyncio.to_thread(
-                upstream.sign, method, self._url, headers, data if isinstance(data, bytes) else b""
-            )
+            body = data if isinstance(data, bytes) else b""
+            await asyncio.to_thread(upstream.sign, method, self._url, headers, body)
+        options = self._network.options(self._url)
         async with self._client.request(
-            method,
-            self._url,
-            headers=headers,
-            data=data,
-            allow_redirects=False,
-            proxy=upstream.network_proxy,
+            method, self._url, headers=headers, data=data, allow_redirects=False, **options
         ) as answer:
             yield answer
 
-    async def _pass_back(self, answer: aiohttp.ClientResponse, exchange: Exchange) -> bytes:
-        """Passes a model's reply on, except for a refusal for length, which it returns."""
-        start = b"" if "Content-Type" in answer.headers else await answer.content.readany()
-        framed = framing.seen_in(start) if start else framing.named(answer.content_type)
-        reply = Reply(framed, answer.headers.get("Content-Encoding", ""))
-        if framed.streamed and answer.ok:
-            await self._begin(answer, framed)
-        try:
-            chunk = None
-            while chunk != b"":
-                chunk, start = start or await answer.content.readany(), b""
-                ready = reply.feed(chunk)
-                while reply.mcp_calls:  # first, because the host runs a call as soon as it sees it
-                    await self._workers.run(partial(exchange.claim, *reply.mcp_calls.pop()))
-                if ready or not (chunk or reply.refusal):
-                    await self._begin(answer)
-                    await self._response.write(ready)
-        finally:  # Codex hangs up as soon as it has the last event
-            if reply.usage:
-                self._workers.later(partial(exchange.report, reply.usage, answer.headers))
-        return reply.refusal
+    async def _get(self, url: URL, headers: Mapping[str, str]) -> tuple[int, bytes]:
+        options = self._network.options(url)
+        async with (
+            asyncio.timeout(30),
+            self._client.get(url, headers=headers, allow_redirects=False, **options) as answer,
+        ):
+            return answer.status, await answer.read()
 
-    async def _begin(self, answer: aiohttp.ClientResponse, stream: framing.Framing | None = None) -> None:
+    async def _begin_response(self, answer: aiohttp.ClientResponse, stream: Framing | None = None) -> None:
         response = self._response
-        if not response.prepared:
-            response.set_status(answer.status, answer.reason)
-            response.headers.extend(_end_to_end(answer.headers))
-            if stream:
-                response.headers.setdefault(
-                    "Content-Type", stream.content_type
-                )  # aiohttp would put a wrong one
-                response.headers.popall("Content-Length", None)  # a second try may go on from it
-            await response.prepare(self._request)
+        if response.prepared:
+            return
+        response.set_status(answer.status, answer.reason)
+        response.headers.extend(_forwarded(answer.headers))
+        if stream:
+            response.headers.setdefault("Content-Type", stream.content_type)  # aiohttp would add a wrong one.
+            response.headers.popall("Content-Length", None)  # A second try may continue this stream.
+        await response.prepare(self._request)
 
 
-def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
-    dropped = f"{_HOP_BY_HOP} {headers.get('Connection', '').lower()}".replace(",", " ").split()
+class ModelRequest:
+    """A request to one of the endpoints that DOST prunes."""
+
+    def __init__(
+        self,
+        dost: Dost,
+        route: Route,
+        hosts: Sequence[ProxyClient],
+        endpoint: Endpoint,
+        headers: Mapping[str, str],
+        sent: bytes,
+    ) -> None:
+        self.sent = sent
+        self.session: str | None = None
+        """The session's id. It is set by `view`, and only for a turn."""
+        self.is_unknown_format = False
+        """Set by `view` if the body is for another maker's model, as it can be on Bedrock."""
+        self._dost = dost
+        self._route = route
+        self._hosts = hosts
+        self._endpoint = endpoint
+        self._headers = headers
+        self._encoding = headers.get("Content-Encoding", "")
+        self._request: GatewayRequest | None = None
+
+    def view(self, *, overflowed: bool = False) -> bytes:
+        """Return the bytes to forward. If DOST changes nothing, that is `sent` itself."""
+        if self._request is None:
+            body = self._endpoint.unwrap(bodies.parse(self.sent, self._encoding))
+            if body is None:
+                self.is_unknown_format = True
+                return self.unpruned()
+            self._request = GatewayRequest(
+                self._dost,
+                body,
+                self._endpoint.api,
+                self._headers,
+                self._endpoint.path,
+                hosts=self._hosts,
+                window=self._window(str(body.get("model") or "")),
+                host=self._route.host.name if self._route.host else "",
+            )
+        view = self._request.view(overflowed=overflowed)
+        if self._request.kind == "turn" and self._request.prepared:
+            self.session = self._request.prepared.session
+        if view is self._request.body:
+            return self.sent
+        return bodies.serialise(self._endpoint.wrap(view))
+
+    def unpruned(self) -> bytes:
+        """Return `sent` without the secrets that strategies withhold, for a request that gets no view."""
+        session = self.session or recognise(self._headers, {}, hosts=self._hosts).session
+        with suppress(bodies.Unreadable):
+            body = bodies.parse(self.sent, self._encoding)
+            masked = self._dost.withhold(body, session)
+            return self.sent if masked == body else bodies.serialise(masked)
+        if self._encoding:
+            return self.sent
+        text = self.sent.decode(errors="surrogateescape")
+        masked = self._dost.withhold(text, session)
+        return self.sent if masked == text else str(masked).encode(errors="surrogateescape")
+
+    def report_usage(self, usage: Mapping[str, Any], reply_headers: Mapping[str, str]) -> None:
+        if self._request:
+            self._request.report_usage(usage, read_quota(reply_headers))
+
+    def claim_call(self, call_id: str, tool_name: str) -> None:
+        """Record the session of a call to one of DOST's tools. The MCP server will get only its id."""
+        if self.session and any(tool_name.endswith(f"__{tool.name}") for tool in self._dost.tools()):
+            self._dost.claim_call(call_id, self.session)
+
+    def _window(self, model: str) -> int | None:
+        """Return the window that the host works to, unless DOST's own settings name one."""
+        route = self._route
+        if route.host is None:
+            return None
+        settings = self._dost.settings(model)
+        if settings is None or settings.model.window:
+            return None
+        return route.host.window(model, self._headers, route.env, route.window)
+
+
+def _forwarded(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    """Return the headers without those that concern only one connection."""
+    dropped = _NOT_FORWARDED.union(headers.get("Connection", "").lower().replace(",", " ").split())
     return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
 
 
-def _for_model(headers: Mapping[str, str], unchanged: bool) -> CIMultiDict[str]:
-    forwarded = _end_to_end(headers)
-    forwarded["Accept-Encoding"] = "identity"  # so that the reply can be read as it passes
-    if not unchanged:
+def _headers_for_view(headers: Mapping[str, str], *, changed: bool) -> CIMultiDict[str]:
+    forwarded = _forwarded(headers)
+    forwarded["Accept-Encoding"] = "identity"  # The reply must be readable as it passes.
+    if changed:
         forwarded.popall("Content-Length", None)
         forwarded.popall("Content-Encoding", None)
     return forwarded
-
-
-def _cause(error: Exception) -> str:
-    """Not the error's own text, which can hold the URL's query and so a key."""
-    return getattr(error, "strerror", None) or type(error).__name__

@@ -1,22 +1,27 @@
-"""Where the proxy forwards to."""
+"""`Upstream`, the provider that the proxy forwards to."""
 
-from collections.abc import Mapping
-from urllib.request import getproxies, proxy_bypass
+from collections.abc import Awaitable, Callable, Mapping
 
 from multidict import CIMultiDict
 from yarl import URL
 
 from dost_plugin.core.errors import DostError
 
+Get = Callable[[URL, Mapping[str, str]], Awaitable[tuple[int, bytes]]]
+"""Makes a GET request with these headers, over the host's network. Returns the status and the body."""
+
 
 class Upstream:
-    """A provider's base URL. A request chooses the path below it, and never the host."""
+    """A provider's base URL. A request chooses the path below it, but never the server.
+
+    For each request the proxy calls `locate`, then `prepare`, and then `sign` if `must_sign` says so.
+    """
 
     lends_credentials = False
-    """It can sign with the user's keys, so whoever can reach it can use them."""
+    """Whether it signs with the user's keys, so that whoever can reach it can use them."""
 
     def __init__(self, base_url: str, source: str = "The upstream") -> None:
-        # The messages leave the URL out, since people put keys in URLs.
+        """`source` is how error messages refer to the URL. They never quote it, since it may hold a key."""
         try:
             self.url = URL(base_url.strip())
         except ValueError as error:
@@ -25,11 +30,9 @@ class Upstream:
             raise DostError(f"{source} must be a URL that starts with https:// or http://.")
         if self.url.user or self.url.password:
             raise DostError(f"{source} holds a login. Have the host send it in a header instead.")
-        # aiohttp's `trust_env` would find this too, but would also send passwords from ~/.netrc.
-        self.network_proxy = None if proxy_bypass(self.url.host) else getproxies().get(self.url.scheme)
 
     def locate(self, wanted: URL, headers: Mapping[str, str]) -> URL:
-        """Where a request goes. Base URLs come with `/v1` and without, so it is never doubled."""
+        """Return where a request goes. Base URLs come with `/v1` and without, so it is never doubled."""
         base = self.url.raw_path.rstrip("/")
         if wanted.raw_path.startswith("/v1/"):
             base = base.removesuffix("/v1")
@@ -41,10 +44,17 @@ class Upstream:
             encoded=True,
         )
 
+    async def prepare(self, url: URL, headers: CIMultiDict[str], get: Get) -> URL:
+        """Return the final URL, for a provider that must first be asked where requests go.
+
+        It may change `headers`. A `DostError` stops the request, and the host shows its message.
+        """
+        return url
+
     def must_sign(self, headers: Mapping[str, str]) -> bool:
-        """Whether the request has a signature that would not hold at the provider."""
+        """Say whether the request has a signature that would no longer be valid at the provider."""
         return False
 
     def sign(self, method: str, url: URL, headers: CIMultiDict[str], body: bytes) -> None:
-        """Replaces that signature in `headers`. It may block."""
+        """Replace that signature in `headers`. This may block."""
         raise NotImplementedError

@@ -1,4 +1,10 @@
-"""Threads for the engine, whose calls block."""
+"""The threads on which the proxy calls the engine, whose methods block.
+
+Under Python's global lock, many calls at once finish no sooner, and they starve whichever holds the
+store. So calls run one at a time. Each gets a time slice. A call that outlasts its slice, such as the
+first request of a very long session, counts as slow: the next call starts beside it, and the slow one
+pauses whenever another call is within its slice. The engine marks where it can pause with `pacing`.
+"""
 
 import asyncio
 import sys
@@ -12,71 +18,73 @@ from dost_plugin.core import pacing
 
 T = TypeVar("T")
 
-_TURN_SECONDS, _LONGEST_TURN = 0.02, 0.25
-_PATIENCE = 3
+_SLICE_SECONDS = 0.02
+_LONGEST_SLICE_SECONDS = 0.25
+_MOST_PAUSE_RATIO = 3
 """A slow call pauses for others at most this many times as long as it has worked."""
-_HANDOVER_SECONDS = 0.00005
-"""How long a slow call may keep the global lock from a thread that wants it. Python's own is 5 ms, which a
-quick request would wait for after each of its many reads and writes."""
+_SWITCH_SECONDS = 0.00005
+"""How long a slow call may keep the global lock from a thread that wants it.
+
+Python's default is 5 ms, which a quick call would have to wait after each of its reads and writes.
+"""
 
 
 class Workers:
-    """Runs calls one at a time. One that outlasts its turn goes on behind the others, and pauses for them.
-
-    Many at once finish no sooner under Python's global lock, and starve whichever holds the store.
-    """
-
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()
-        self._between_turns = threading.Event()
-        self._slow: set[object] = set()
-        self._usual_handover = sys.getswitchinterval()
+        self._slice = asyncio.Lock()
+        self._no_slice_running = threading.Event()
+        self._slow_calls: set[object] = set()
+        self._default_switch_seconds = sys.getswitchinterval()
         self._threads = ThreadPoolExecutor(max_workers=64, thread_name_prefix="dost")
         self._background = ThreadPoolExecutor(max_workers=1, thread_name_prefix="dost-later")
 
-    async def run(self, work: Callable[[], T]) -> T:
-        async with self._turn:
-            self._between_turns.clear()
-            running = asyncio.wrap_future(self._threads.submit(self._pausing, work))
+    async def run(self, call: Callable[[], T]) -> T:
+        async with self._slice:
+            self._no_slice_running.clear()
+            running = asyncio.wrap_future(self._threads.submit(self._run_with_pauses, call))
+            seconds = min(_LONGEST_SLICE_SECONDS, _SLICE_SECONDS * (1 + len(self._slow_calls)))
             try:
-                await asyncio.wait(
-                    [running], timeout=min(_LONGEST_TURN, _TURN_SECONDS * (1 + len(self._slow)))
-                )
+                await asyncio.wait([running], timeout=seconds)
             finally:
                 if not running.done():
-                    self._slow.add(work)
-                    self._set_handover()
-                    running.add_done_callback(lambda _: self._ended(work))
-                self._between_turns.set()
-        return await asyncio.shield(running)  # a thread goes on, though its client has left
+                    self._slow_calls.add(call)
+                    self._set_switch_interval()
+                    running.add_done_callback(lambda _: self._end_slow_call(call))
+                self._no_slice_running.set()
+        return await asyncio.shield(running)  # A thread cannot be cancelled, even if its client has left.
 
-    def later(self, work: Callable[[], None]) -> None:
-        """For work that no request waits for."""
-        self._background.submit(work)
+    def later(self, call: Callable[[], None]) -> None:
+        """Run a call that no request waits for."""
+        self._background.submit(call)
 
     def finish(self) -> None:
+        """Wait for every call to end."""
         self._threads.shutdown()
         self._background.shutdown()
-        sys.setswitchinterval(self._usual_handover)
+        sys.setswitchinterval(self._default_switch_seconds)
 
-    def _pausing(self, work: Callable[[], T]) -> T:
-        started, paused = time.thread_time(), 0.0
+    def _run_with_pauses(self, call: Callable[[], T]) -> T:
+        started = time.thread_time()
+        paused = 0.0
 
         def pause() -> None:
             nonlocal paused
-            if work in self._slow and not self._between_turns.is_set():
-                since = time.monotonic()
-                self._between_turns.wait(max(0, _PATIENCE * (time.thread_time() - started) - paused))
-                paused += time.monotonic() - since
+            if call in self._slow_calls and not self._no_slice_running.is_set():
+                allowed = _MOST_PAUSE_RATIO * (time.thread_time() - started) - paused
+                pause_started = time.monotonic()
+                self._no_slice_running.wait(max(0, allowed))
+                paused += time.monotonic() - pause_started
 
         pacing.pause.set(pause)
-        return work()
+        return call()
 
-    def _ended(self, work: object) -> None:
-        self._slow.discard(work)
-        self._set_handover()
+    def _end_slow_call(self, call: object) -> None:
+        self._slow_calls.discard(call)
+        self._set_switch_interval()
 
-    def _set_handover(self) -> None:
-        """Each waiting thread wakes this often, so with many the usual time is the better one."""
-        usual, slow = self._usual_handover, len(self._slow)
-        sys.setswitchinterval(min(usual, _HANDOVER_SECONDS * slow**2) if slow else usual)
+    def _set_switch_interval(self) -> None:
+        seconds = self._default_switch_seconds
+        if self._slow_calls:
+            # Each waiting thread wakes once an interval, so with many slow calls the default is better.
+            seconds = min(seconds, _SWITCH_SECONDS * len(self._slow_calls) ** 2)
+        sys.setswitchinterval(seconds)

@@ -1,4 +1,4 @@
-"""`dost serve`."""
+"""`dost serve` and `dost daemon`, the two ways to keep the proxy running."""
 
 from contextlib import closing, suppress
 from functools import partial
@@ -21,7 +21,7 @@ from dost_plugin.cli._terminal import say
 def serve(upstream: str, port: int) -> None:
     """Prune requests on their way to a provider, as a proxy on loopback.
 
-    It speaks Chat Completions, Anthropic Messages and Responses, and passes other routes through.
+    Requests in a format that DOST does not know pass through. Only your own user is served.
     """
     import asyncio
     import signal
@@ -38,9 +38,30 @@ def serve(upstream: str, port: int) -> None:
                 say(f"DOST is listening on {url} and forwarding to {provider.url.with_query(None)}")
                 await asyncio.Event().wait()
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager gets the same clean stop
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # SIGTERM stops it as cleanly as Ctrl-C.
     with suppress(KeyboardInterrupt):
         asyncio.run(listen(Upstream(upstream)))
 
 
-COMMANDS = [serve]
+@click.command()
+@click.argument("action", type=click.Choice(["status", "start", "stop"]), default="status")
+def daemon(action: str) -> None:
+    """See, start or stop the background process that serves the installed hosts.
+
+    A host starts it when it needs it. At a stop, replies that are on their way still arrive.
+    """
+    from dost_plugin.transport.daemon import client, state
+
+    if action == "stop" and client.stop():
+        say("DOST's background process has stopped. A host's next prompt starts it again.")
+        return
+    if action == "start":
+        client.ensure()
+    if greeting := client.hello():
+        port = state.read("address")["port"]
+        say(f"DOST's background process {greeting['pid']} listens on 127.0.0.1:{port}.")
+    else:
+        say("DOST's background process is not running.")
+
+
+COMMANDS = [serve, daemon]

@@ -11,7 +11,7 @@ from dost_plugin import Dost
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError, StoreError
 from dost_plugin.providers.refusals import says_too_long
-from dost_plugin.reports.live.status import status_line
+from dost_plugin.reports.context import status_line
 from dost_plugin.store.record import Record
 from dost_plugin.transport.quota import read_quota
 
@@ -136,10 +136,8 @@ class Control:
     @verb
     def status(self, session: str) -> str:
         """Return one line for the host's status bar."""
-        if not self.dost.settings():
-            return "DOST: off"
         try:
-            return status_line(self.dost.journal(session))
+            return status_line(self.dost, session)
         except StoreError:  # The engine's own notice gives the cause.
             return "DOST: its store cannot be used"
 

@@ -5,7 +5,6 @@ planner:
 rules:
   tool_selection: off
   fold: off
-  resurface: off
   tidy: off
   repeats:
     pointers: false

@@ -13,8 +13,6 @@ rules:
   fold:
     raw_turns: 2
     min_tokens: 1500
-  resurface:
-    max_tokens: 400
 judgment:
   # Turns are folded as they end, which leaves a summary by the model little to gain.
   compress: off

@@ -11,8 +11,7 @@ from dost_plugin.engine.between import as_left
 from dost_plugin.engine.planner import Planner
 from dost_plugin.engine.sending import Sending
 from dost_plugin.engine.serving import Serving
-from dost_plugin.reading.text import clip, quoted
-from dost_plugin.reading.voices import hosts_words, users_words
+from dost_plugin.reading import clip, hosts_words, quoted, users_words
 
 _LONGEST_PART = 60_000  # characters; the first message may be the last such text, and must not pile up
 # A host sends its own system messages again after a compaction.

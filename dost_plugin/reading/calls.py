@@ -23,7 +23,6 @@ _LONGEST_PATH = 1_000
 _LONGEST_SCRIPT = 100_000
 _READERS = re.compile(r"(?:^|_)(?:read|view|open|cat)(?:_?(?:text_)?file)?$|get_file_contents?$")
 _TEST_TOOLS = re.compile(r"(?:^|_)(?:run_?tests?|pytest)$")
-_SEARCHES = re.compile(r"(?i)\b(?:e?grep|rg|ripgrep)\b")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LOOKING = re.compile(r"grep|glob|ls|(?:web|code)?(?:search|fetch)|list|find|get|read|view|describe|lookup")
 # A name such as `find_and_replace` or `get_next_job` starts like a lookup, and is none.
@@ -122,6 +121,14 @@ def is_routine(call: Call) -> bool:
     return all(programs.is_routine(program(command)) and not command.outputs for command in read.doing)
 
 
+def checks(call: Call) -> list[str]:
+    """Return those of the call's commands that test, build, lint or format."""
+    if (read := script(call)) is None:
+        return [call.tool] if is_routine(call) else []
+    commands = (program(command) for command in read.doing)
+    return [" ".join(words) for words in commands if programs.is_routine(words) and words[0] != "git"]
+
+
 def looks_again(call: Call) -> bool:
     """Whether a repeat shows the same thing as it is now, and not the next thing."""
     if fetches(call):  # a service may keep a cursor
@@ -165,15 +172,6 @@ def asks_user(call: Call) -> bool:
 def _name_words(call: Call) -> list[str]:
     """Return the words of a tool's name in lower case, without the name of its MCP server."""
     return [word.lower() for word in _NAME_WORD.findall(call.tool.rpartition("__")[2])]
-
-
-def searched_file(call: Call) -> str | None:
-    """None unless the call is a text search; then the one file that it searched, or an empty string."""
-    text = command(call)
-    if not _SEARCHES.search(call.tool if text is None else text[:300]):
-        return None
-    files = [name for name in named_files(call) if re.fullmatch(r"[\w./@~-]+\.[a-z]{1,5}", name)]
-    return files[0] if len(files) == 1 else ""
 
 
 def _intent(call: Call) -> Intent:

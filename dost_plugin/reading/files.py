@@ -99,6 +99,8 @@ class FileEvent:
     """Whether the call's result confirms it."""
     call: Call | None = None
     """None where the host reported the change by itself."""
+    new_key: str = ""
+    """For a rename, the file's key afterwards."""
 
 
 class FileHistory:
@@ -125,30 +127,33 @@ class FileHistory:
         """Take in the next step. `Request.index` calls this."""
         if "<<<<<<< SEARCH" in step.reply and markup.opening("accepted_edits", hosts_words(step)):
             for action in block_actions(step.reply):
-                self._record(step.index, action.path, action, certain=True)
+                self._record(FileEvent(step.index, self.paths.key(action.path), action, True))
         for call in step.calls:
             if not is_inert(call) and not refused(call):
                 self._add_call(call, request.outcomes.get(call.id, request.failed(call) or None))
         for remark in remarks(step):
             if remark.voice is Voice.NOTICE and remark.subject:
-                self._record(step.index, remark.subject, Action("edit", remark.subject), certain=False)
+                key = self.paths.key(remark.subject)
+                self._record(FileEvent(step.index, key, Action("edit", remark.subject), False))
 
     def _add_call(self, call: Call, failed: bool | None) -> None:
         folder = folder_of(call)
         for read in confirmed_reads(call, failed):
-            self._record(call.step, joined(folder, read.path), read, certain=True, call=call)
+            self._record(FileEvent(call.step, self.paths.key(joined(folder, read.path)), read, True, call))
         changes = [action for action in actions(call) if action.path and action.verb != "read"]
         is_shell = script(call) is not None
         # A file tool that fails leaves its file as it was, where a script or a patch may stop half way.
         if only_looks(call) or (failed and not is_shell and len(changes) == 1):
             return
         done = confirmed(call, failed)
-        for change in changes:
-            self._record(call.step, joined(folder, change.path), change, certain=change in done, call=call)
-            if change.verb == "rename" and change.text:
-                arrival = Action("write", change.text)
-                self._record(call.step, joined(folder, change.text), arrival, certain=False, call=call)
         self._doubt_removed(call)
+        for change in changes:
+            new_key = ""
+            if change.verb == "rename" and change.text:
+                new_key = self.paths.key(joined(folder, change.text))
+                self._record(FileEvent(call.step, new_key, Action("write", change.text), False, call))
+            key = self.paths.key(joined(folder, change.path))
+            self._record(FileEvent(call.step, key, change, change in done, call, new_key))
         if _may_change_any_file(call):
             self._append(FileEvent(call.step, "", Action("edit"), False, call))
 
@@ -168,17 +173,15 @@ class FileHistory:
                 if any(fnmatchcase(path, f"*/{pattern}/*") for pattern in patterns[:_MOST_NAMESAKES]):
                     self._append(FileEvent(call.step, key, Action("delete", key), False, call))
 
-    def _record(
-        self, step: int, path: str, action: Action, *, certain: bool, call: Call | None = None
-    ) -> None:
-        key = self.paths.key(path)
-        self._append(FileEvent(step, key, action, certain, call))
+    def _record(self, event: FileEvent) -> None:
+        key = event.key
+        self._append(event)
         namesakes = self._by_name.setdefault(posixpath.basename(key), set())
-        if action.verb != "read":
+        if event.action.verb != "read":
             # Where it is not known in which folder a call ran, two keys may still be one file.
             for other in namesakes:
                 if other.endswith(f"/{key}") or key.endswith(f"/{other}"):
-                    self._append(FileEvent(step, other, Action("edit", other), False, call))
+                    self._append(FileEvent(event.step, other, Action("edit", other), False, event.call))
         namesakes.add(key)
 
     def _append(self, event: FileEvent) -> None:

@@ -82,8 +82,8 @@ class Markup:
     """What stands before the output itself, and (searched for) after it."""
     silences: Sequence[str] = ()
     """What stands for no output."""
-    clean_exits: Sequence[str] = ()
-    """A command's exit status is 0. Searched for in a result's first and last lines."""
+    exit_codes: Sequence[str] = ()
+    """The group `code` is a command's exit status. Searched for in a result's first and last lines."""
     changes: Sequence[str] = ()
     """A file tool has done what it was asked."""
     refusals: Sequence[str] = ()

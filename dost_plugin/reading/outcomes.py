@@ -42,15 +42,14 @@ def ends_job(text: str) -> bool:
     return bool(markup.anywhere("job_ends", text[:_ENDS]))
 
 
-def exited_cleanly(call: Call) -> bool:
-    """Whether the result shows an exit status of 0. Many hosts show none."""
+def exit_code(call: Call) -> int | None:
+    """Return the exit status that the result shows. Many hosts show none, or none for a success."""
     text = call.output
-    return bool(markup.anywhere("clean_exits", f"{text[:_ENDS]}\n{text[_ENDS:][-200:]}"))
-
-
-def complains(call: Call) -> bool:
-    """Whether a command's whole answer is an error message, where the host shows no status."""
-    return len(call.output) < 1_000 and bool(_COMPLAINT.match(re.sub(r"^\S*/", "", printed(call))))
+    if text.count('"exit_code"') > 1:  # The call ran several commands.
+        return None
+    ends = text if len(text) < _ENDS + 200 else f"{text[:_ENDS]}\n{text[-200:]}"
+    match = markup.anywhere("exit_codes", ends)
+    return int(match["code"]) if match else None
 
 
 def confirmed(call: Call, failed: bool | None) -> list[Action]:
@@ -62,7 +61,8 @@ def confirmed(call: Call, failed: bool | None) -> list[Action]:
         answer = unwrapped(call.output).strip()
         known = failed is False or markup.opening("changes", answer) or _DONE.fullmatch(answer)
         return changes if known else []
-    output, clean = printed(call), exited_cleanly(call)
+    output = printed(call)
+    clean = exit_code(call) == 0
     if _COMPLAINT.search(output):
         return []
     # Without a status, any output may be a refusal in words that are not known.

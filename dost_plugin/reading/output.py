@@ -18,6 +18,16 @@ ESCAPES = re.compile(
 )
 
 _ENDS = 400
+_WRAPPER_FIELDS = (
+    "output",
+    "metadata",
+    "exit_code",
+    "returncode",
+    "chunk_id",
+    "session_id",
+    "wall_time_seconds",
+    "original_token_count",
+)
 _UNCHANGED = re.compile(r"\bunchanged\b|(?:not|n't) (?:been )?(?:changed|modified)", re.IGNORECASE)
 _ONLY_UNCHANGED = re.compile(r"\W*(?:(?:file|output) (?:is )?)?unchanged\W*", re.IGNORECASE)
 _SINCE_LAST_CALL = re.compile(
@@ -45,10 +55,12 @@ def unwrapped(text: str) -> str:
         text = text[:-_ENDS] + end[: closer.start()]
     if text.startswith("{") and '"output"' in text[:_ENDS]:
         try:
-            inner = json.loads(text).get("output")
+            fields = json.loads(text)
         except (ValueError, RecursionError):
             return text
-        return inner if isinstance(inner, str) else text
+        says_more = any(value for name, value in fields.items() if name not in _WRAPPER_FIELDS)
+        if isinstance(fields.get("output"), str) and not says_more:
+            return str(fields["output"])
     return text
 
 

@@ -2,8 +2,6 @@
 
 import re
 
-from dost_plugin.reading.output import ERROR_LINE
-
 _JOINTS = [re.compile(joint) for joint in (r"\n[ \t\r]*\n", r"\n", r"[.!?।؟] |[。！？]", " ")]
 _FENCE = re.compile(r"(?m)^ {0,3}```")
 # `List<User>` is code that the model may have to quote.
@@ -11,8 +9,6 @@ _MARKER = re.compile(
     r"<(?!(?<=\w<)User>)(?i:(?=\s{0,9}/?\s{0,9}(?:user_{0,9}|system-reminder)(?:[\s/][^<>]{0,200})?>))"
     r"|\[(?i:(?=\s{0,9}DOST\s{0,9}:))"
 )
-_ERRORS_SHARE = 0.3
-_LONG_LINE = 400
 
 
 def one_line(text: str, length: int) -> str:
@@ -43,50 +39,15 @@ def abridged(text: str, length: int, hint: str = "") -> str:
     return f"{head.rstrip()}{closing}\n[… cut.{hint}]\n{opening}{tail}"
 
 
-def clip(text: str, length: int, hint: str = "") -> str:
-    """About `length` characters: the head, the tail and the error lines, with each gap marked in place."""
-    if len(text) <= length:
-        return text
-    lines = text.split("\n")
-    head, tail = _fitting(lines, length * 0.4), _fitting(lines[::-1], length * 0.3)
-    kept = {*range(head), *range(len(lines) - tail, len(lines))}
-    room = length * _ERRORS_SHARE
-    for number in range(head, len(lines) - tail):
-        line = lines[number]
-        if room > 0 and len(line) <= _LONG_LINE and ERROR_LINE.search(line):
-            kept.add(number)
-            room -= len(line) + 30
-    if sum(len(lines[number]) + 1 for number in kept) < length / 3:  # a few huge lines
-        start, end = length * 2 // 3, length // 3
-        marker = f"[DOST: {len(text) - start - end:,} characters left out.{hint}]"
-        return f"{text[:start]}\n{marker}\n{text[len(text) - end :]}"
-    out, previous = [], -1
-    for number in [*sorted(kept), len(lines)]:
-        if gap := number - previous - 1:
-            out.append(f"[DOST: {gap:,} line{'s' * (gap > 1)} left out.{hint}]")
-            hint = ""
-        out += lines[number : number + 1]
-        previous = number
-    return "\n".join(out)
-
-
-def _fitting(lines: list[str], room: float) -> int:
-    for number, line in enumerate(lines):
-        room -= len(line) + 1
-        if room < 0:
-            return number
-    return len(lines)
-
-
 def quoted(text: str, tag: str = "summary") -> str:
     """Between tags that the text cannot close, so that what follows is never taken for part of it."""
-    text = text if tag == "user" else not_the_users(text)
+    text = text if tag == "user" else escape_markers(text)
     while f"</{tag}>" in text:
         tag += "_"
     return f"<{tag}>\n{text}\n</{tag}>"
 
 
-def not_the_users(text: str) -> str:
+def escape_markers(text: str) -> str:
     """The model trusts the marks of the user, the host and DOST, so no other text may bring its own."""
     return _MARKER.sub(lambda mark: "&lt;" if mark[0] == "<" else "&#91;", text)
 

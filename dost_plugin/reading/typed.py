@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import groupby
 
+from dost_plugin.reading.clipping import clip
 from dost_plugin.reading.rule_words import FIRM, MILD, pattern
-from dost_plugin.reading.text import abridged, clip
+from dost_plugin.reading.text import abridged
 
 _BULLET = re.compile(r"\s{0,8}(?:[-*•]|\d{1,3}[.)]) +")
 _PRINTED = re.compile(
@@ -20,12 +21,12 @@ _LONGEST_RULE = 500
 _LONGEST = 200_000
 
 
-def without_pastes(text: str, length: int, hint: str) -> str:
-    """About `length` characters. What was pasted gives way before what was typed."""
+def without_pastes(text: str, length: int, paste_length: int, hint: str) -> str:
+    """Shorten a message to about `length` characters, of which at most `paste_length` were pasted."""
     runs = [
         (typed, "\n".join(line for line, _ in run)) for typed, run in groupby(_lines(text), lambda x: x[1])
     ]
-    spare = length - sum(len(run) for typed, run in runs if typed)
+    spare = min(paste_length, length - sum(len(run) for typed, run in runs if typed))
     each = max(spare // max(sum(not typed for typed, _ in runs), 1), 200)
     return abridged(
         "\n".join(run if typed else clip(run, each, hint) for typed, run in runs), length + 400, hint

@@ -1,11 +1,10 @@
 """The outcome of a test run, and the line that states an error, read from output."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from dost_plugin.reading.output import ERROR_LINE, ESCAPES, unwrapped
-from dost_plugin.reading.text import abridged, one_line
 
 _COUNT = r"\d+ (?:passed|failed|passing|failing|pass|fail|errors?|failures?|examples?|tests?)\b"
 # A runner's own totals are a line of counts. A test may print such words too, but in a sentence.
@@ -21,17 +20,25 @@ _SUCCESS = re.compile(r"\b[1-9]\d* pass|^(?:ok|OK|PASS)\b|^. pass [1-9]|\b0 fail
 _FAILING_TEST = re.compile(r"\s{0,8}(?:FAILED|--- FAIL:|FAIL:|not ok \d+ -|\(fail\)|[✗×✖]) (\S{1,150})")
 _COMMITTED = re.compile(r"\[[^\]]{1,200} [0-9a-f]{7,12}\] ")
 _NO_COMMIT = re.compile(r"(?m)^(?:nothing (?:added )?to commit|no changes added|fatal: |Aborting commit)")
-_EXIT = re.compile(
-    r"\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) code", re.ASCII
+# What a host or a task runner adds after any failure. It does not say why.
+_FOOTER = re.compile(
+    r"\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) code|CommandExecError"
+    r"|Shell cwd was reset|</?\w+>$|FAIL$|exit status \d+$|make(?:\[\d+\])?: \*\*\* .*Error \d+$"
+    r"|npm (?:ERR!|error) A complete log"
 )
+_NOT_FOUND = re.compile(r"command not found|: not found|No module named|No such file")
+_PROBLEM = re.compile(
+    rf"{_NOT_FOUND.pattern}|[Pp]ermission denied|not permitted|not met|\[rejected\]|CONFLICT"
+)
+_PASSING_TEST = re.compile(r"\bPASSED\b|^(?:--- PASS|RUN |ok |[✓✔])")
+_NAMES_AND_NUMBERS = re.compile(r"(?<!\S)\S*?(?:\d|Test|test_)\S*")
+_MOST_LINES = 1_000  # that are read at each end of an output
 
 
 @dataclass(frozen=True)
 class Verdict:
     failed: bool
     passed: bool
-    detail: str
-    """The runner's own totals, and the first failing tests."""
 
 
 def verdict(output: str) -> Verdict:
@@ -44,10 +51,7 @@ def verdict(output: str) -> Verdict:
     failures = [line for line in totals if _FAILURE.search(line)]
     names = list(dict.fromkeys(match[1] for line in lines if (match := _FAILING_TEST.match(line))))
     failed = bool(failures or (names and not any(_FINAL.search(line) for line in totals)))
-    failing = [f"failing: {', '.join(names[:4])}{' and more' * (len(names) > 4)}"] if names and failed else []
-    more = f" (the last of {len(totals)} such lines)" * (len(totals) > 2)
-    detail = "; ".join([*(one_line(total, 120) + more for total in (failures or totals)[-1:]), *failing])
-    return Verdict(failed, not failed and any(map(_SUCCESS.search, totals)), detail)
+    return Verdict(failed, not failed and any(map(_SUCCESS.search, totals)))
 
 
 def refused_commit(output: str) -> bool:
@@ -55,28 +59,48 @@ def refused_commit(output: str) -> bool:
     return bool(_NO_COMMIT.search("\n".join(_lines(output))))
 
 
-def error_lines(output: str, length: int) -> str:
-    """Each different line that states an error, with the one after it, which often says why."""
-    lines = [line.strip() for line in _lines(output) if line.strip()]
-    found: dict[str, str] = {}
-    for before, line in pairwise(["", *lines]):
-        if ERROR_LINE.search(line) or ERROR_LINE.search(before):
-            # Tests that fail for one reason differ only in their names and numbers.
-            found.setdefault(re.sub(r"\S*(?:\d|Test|test_)\S*", "", line), line[:200])
-    return abridged("\n".join(found.values()), length)
-
-
 def commit_line(output: str) -> str | None:
-    """Git's word that it has committed, which a hook's output may bury."""
+    """Return git's word that it has committed, which a hook's output may bury."""
     return next(filter(_COMMITTED.match, reversed(_lines(output))), None)
 
 
-def error_line(output: str) -> str:
-    lines = [line for line in _lines(output) if line.strip() and not _EXIT.match(line)] or _lines(output)
-    errors = [line for line in lines if ERROR_LINE.search(line)]
-    # A traceback names its error last; most other tools do so first.
-    line = errors[-1] if errors and "Traceback" in errors[0] else next(iter(errors or lines), "no output")
-    return one_line(re.sub("</?tool_use_error>", "", line), 200)
+def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
+    """Return the indexes of the lines of an output that say how it went, the most telling first.
+
+    These are git's line for a commit, a test runner's totals, and errors. Of a command that `failed`,
+    the last lines count too, since its error may be in any language.
+    """
+    commits = []
+    totals = []
+    errors = []
+    others = []
+    for index, whole_line in enumerate(lines):
+        line = whole_line[:400].strip("= \t\r")
+        if _MOST_LINES < index < len(lines) - _MOST_LINES or not line or _FOOTER.match(line):
+            continue
+        if _COMMITTED.match(line):
+            commits.append(index)
+        elif len(line) < 200 and _TOTALS.fullmatch(line):
+            totals.append(index)
+        elif not _PASSING_TEST.search(line) and (
+            ERROR_LINE.search(whole_line[:400]) or _PROBLEM.search(line)
+        ):
+            errors.append(index)
+        else:
+            others.append(index)
+
+    failing_totals = [index for index in totals if _FAILURE.search(lines[index].strip("= \t"))]
+    has_passed = bool(totals) and not failing_totals and not failed
+    if has_passed:  # Tests that pass may print errors. One after the totals is another command's.
+        errors = [index for index in errors if index > totals[-1] or _NOT_FOUND.search(lines[index][:400])]
+    found = [*commits[-1:], *(failing_totals or totals)[-1:], *errors[-1:], *errors[:1]]
+    if failed:
+        found += others[-1:]
+    if errors and errors[0] + 1 in others:  # The line after an error often says why.
+        found.append(errors[0] + 1)
+    # Tests that fail for one reason differ only in their names and numbers.
+    by_wording = {_NAMES_AND_NUMBERS.sub("", lines[index][:400]).strip(): index for index in reversed(errors)}
+    return list(dict.fromkeys([*found, *sorted(by_wording.values()), *reversed(failing_totals)]))
 
 
 def _lines(output: str) -> list[str]:

@@ -3,15 +3,26 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dost_plugin.core.conversation import Call, Part, Step
+from dost_plugin.core.conversation import Call, Part, Schema, Step
 from dost_plugin.reading import markup
-from dost_plugin.reading.calls import only_looks
+from dost_plugin.reading.calls import asks_user, only_looks
 from dost_plugin.reading.forms import Form, Remark, Voice, element
 from dost_plugin.reading.output import readable, unwrapped
 from dost_plugin.reading.reminders import split, trailing
 
 # People write tags such as <spec> too, but seldom a whole message in one like <hook-output>.
 _UNKNOWN_WRAPPER = Form(Voice.UNSURE, element(r"[a-z]{1,30}(?:[-_][a-z]{1,30}){1,5}") + r"\Z")
+_ASKS_THE_USER = re.compile(
+    r"(?i)\W*(?:use this(?: tool)? (?:to|when you need to) )?"
+    r"(?:(?:ask|prompt|consult)s? (?:the |a )?(?:user|human|operator)"
+    r"|(?:ask|put|pose|present|show|send)s? [^.\n]{0,40}"
+    r"questions? (?:to|for) (?:the|a) (?:user|human|operator))\b"
+)
+_NO_ANSWER = re.compile(
+    r"(?i)\W*(?:(?:the )?(?:user|question|request|prompt) (?:\w+ ){0,2}"
+    r"(?:cancel|dismiss|declin|skip|abort|timed out|not |unavailable)"
+    r"|no (?:answer|response|reply)|timed out|error)"
+)
 _MOST_FORMS = 50  # in one block
 _HOSTS = (Voice.OUTPUT, Voice.NOTICE, Voice.REPORT)
 
@@ -26,17 +37,24 @@ def remarks(step: Step) -> list[Remark]:
     return [remark for remark in trimmed if remark.text or remark.subject]
 
 
-def reply_to(call: Call) -> Remark | None:
-    """What the user typed in place of a result: an answer to a question, or the reason for a refusal."""
+def reply_to(call: Call, tools: Sequence[Schema] = (), *, failed: bool = False) -> Remark | None:
+    """Return what the user typed in place of a result: an answer to a question, or the reason for a refusal.
+
+    Given the declared `tools`, a question is also recognised by what its tool's description says.
+    """
     text = trailing(call.output)[0]
-    if call.tool.lower() in markup.every("question_tools") and (answer := markup.opening("answers", text)):
-        return Remark(Voice.USER, readable(answer["text"]).replace("answers: ", ""))
     refusal = markup.opening("refusals", text)
     if refusal and (reason := refusal.groupdict().get("reason", "")):
         # What a call prints of a file or a page could start with the same words.
         sure = (call.result and call.result.is_error) or not only_looks(call)
         return Remark(Voice.USER if sure else Voice.UNSURE, reason.strip())
-    return None
+    descriptions = (tool.description for tool in tools if tool.name == call.tool)
+    if not text.strip() or not (asks_user(call) or any(map(_ASKS_THE_USER.match, descriptions))):
+        return None
+    if answer := markup.opening("answers", text):
+        return Remark(Voice.USER, readable(answer["text"]).replace("answers: ", ""))
+    is_no_answer = failed or refusal or (call.result and call.result.is_error) or _NO_ANSWER.match(text)
+    return Remark(Voice.UNSURE if is_no_answer else Voice.USER, text.strip())
 
 
 def report(call: Call) -> str | None:

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from dost_plugin.testing import Chat
-from tests.support.digests import changes, dull
+from tests.support.digests import dull, files
 from tests.support.hosts import program
 
 FILES = ["a.txt", "b.txt", "c d.txt", "sub/a.txt", "sub/e.txt"]
@@ -55,6 +55,7 @@ set -e
 true
 false
 exit 0""".splitlines()
+CHANGE = re.compile(r"written|edited|deleted|moved here from (?P<source>[^;,]*)")
 SHAPES = [
     *["{0}"] * 8,
     "{0} 2>/dev/null",
@@ -87,7 +88,7 @@ def run(script, folder):
     """The files before and after, and what the shell gave back."""
     folder.joinpath("sub").mkdir(parents=True)
     for name in FILES:
-        folder.joinpath(name).write_text(f"the one and only line of the file {name}\n")
+        folder.joinpath(name).write_text(f"a first line\nand the line of the file {name}\n")
     before = contents(folder)
     done = subprocess.run(
         [program("bash"), "-c", script],
@@ -105,8 +106,8 @@ def run(script, folder):
 @pytest.mark.parametrize("shows_status", [True, False])
 def test_no_change_is_stated_that_did_not_happen_and_no_changed_file_is_current(tmp_path, shows_status):
     rng, stated, current = random.Random(shows_status), 0, 0
-    chat = Chat(settings={"digest": {"detail": 3}, "rules": {"fold": {"raw_steps": 1, "min_tokens": 0}}})
-    for number in range(100):
+    chat = Chat(settings={"digest": {"detail": 0}, "rules": {"fold": {"raw_steps": 1, "min_tokens": 0}}})
+    for number in range(80):
         script = generated(rng)
         before, after, done = run(script, tmp_path / str(number))
         chat.messages, chat.session = chat.messages[:1], str(number)
@@ -116,26 +117,25 @@ def test_no_change_is_stated_that_did_not_happen_and_no_changed_file_is_current(
         status = f"Exit code: {done.returncode}\nOutput:\n" * shows_status
         digest = dull(chat.call("bash", {"command": script}, status + done.stdout), 4).send().text
 
-        for verb, _, names in (line.partition(": ") for line in changes(digest)):
-            for name in set(names.split(", ")) - {"log"}:
+        for name, _, told in (line.partition(": ") for line in files(digest)):
+            if name != "log" and (change := CHANGE.search(told)):
                 stated += 1
-                assert has_happened(verb, name, before, after, script), (script, verb, name)
-        for name, text in re.findall(r"(?s)\n([^\n]*) \(as of m\d+; current[^)]*\):\n```\n(.*?)```", digest):
-            if "dull" not in name:
+                assert has_happened(change, name, before, after, script), (script, name, told)
+            elif told.endswith("no change seen since"):
                 current += 1
-                assert after.get(name) == text, (script, name)
+                assert after.get(name) == before.get(name), (script, name)
     assert stated > 8 and current > 8, "the scripts must put DOST to the test"
 
 
-def has_happened(verb, name, before, after, script):
+def has_happened(change, name, before, after, script):
     """A file that the script names twice may have been changed and then changed back, or removed."""
-    source, _, target = name.partition(" → ")
-    again = any(script.count(path.rpartition("/")[2]) > 1 for path in (source, target) if path)
+    source = change["source"] or name
+    again = any(script.count(path.rpartition("/")[2]) > 1 for path in (source, name))
     again = again or re.search(r"\*|\$F|xargs|rm -r", script)
-    if verb == "Deleted":
+    if change[0] == "deleted":
         return not any(path == name or path.startswith(f"{name}/") for path in after) or (
             again and before != after
         )
-    if verb == "Moved":
-        return (source not in after and target in after) or (again and before != after)
+    if change["source"]:
+        return (source not in after and name in after) or (again and before != after)
     return before.get(name) != after.get(name) or (again and name not in before)

@@ -22,9 +22,16 @@ def test_the_state_lists_what_was_done_and_not_what_failed():
     bash(chat, "git mv a.py b.py && rm old.py")
     bash(chat, "git commit -m 'Move it'", "[main 1a2b3c4] Move it\n 2 files changed")
     text = view(bash(chat, "pytest | tail", "FAILED t.py::test_sum\n1 failed, 4 passed"))
-    assert changes(text) == ["Written: new.py", "Edited: kept.py", "Deleted: old.py", "Moved: a.py → b.py"]
-    assert "`pytest | tail` FAILED: 1 failed, 4 passed; failing: t.py::test_sum" in state(text)
-    assert "edit missed.py: Error: no match" in state(text) and "[main 1a2b3c4] Move it" in text
+    assert changes(text) == [
+        "new.py: written; edited",
+        "kept.py: edited",
+        "b.py: moved here from a.py",
+        "old.py: deleted",
+    ]
+    assert "`pytest | tail` → FAILED t.py::test_sum ⏎ 1 failed, 4 passed" in state(text)
+    assert "edit missed.py → error: Error: no match" in state(text) and "[main 1a2b3c4] Move it" in state(
+        text
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,16 +64,16 @@ def test_no_part_of_a_refused_call_has_run(answer):
         ("mv a.md b.md", "mv: cannot stat 'a.md'", ""),
         ("npm run lint && rm old.js", "Exit code 1\n3 problems", ""),
         ("npm run lint && rm old.js", "", ""),
-        ("npm run lint && rm old.js", f"{CLEAN}0 problems", "Deleted: old.js"),
+        ("npm run lint && rm old.js", f"{CLEAN}0 problems", "old.js: deleted"),
         ("grep -c '>' page.html", f"{CLEAN}4", ""),
-        ("rm a.tmp # not notes.txt", "", "Deleted: a.tmp"),
+        ("rm a.tmp # not notes.txt", "", "a.tmp: deleted"),
         ("git rm -n x.go; git mv --dry-run x.go y.go", CLEAN, ""),
         (f"echo '{PATCH}'", CLEAN, ""),
-        ("cat > clean.sh <<\\STOP\nrm data.db\nSTOP", "", "Written: clean.sh"),
-        ("cat > clean.sh <<'MY-SCRIPT'\nrm data.db\nMY-SCRIPT", "", "Written: clean.sh"),
-        ("(cd api && make); rm x.o", f"{CLEAN}cc x.c", "Deleted: x.o"),
-        ("cd api; make; cd -; rm x.o", f"{CLEAN}cc x.c", "Deleted: x.o"),
-        ("cd api && rm x.o", "", "Deleted: api/x.o"),
+        ("cat > clean.sh <<\\STOP\nrm data.db\nSTOP", "", "clean.sh: written"),
+        ("cat > clean.sh <<'MY-SCRIPT'\nrm data.db\nMY-SCRIPT", "", "clean.sh: written"),
+        ("(cd api && make); rm x.o", f"{CLEAN}cc x.c", "x.o: deleted"),
+        ("cd api; make; cd -; rm x.o", f"{CLEAN}cc x.c", "x.o: deleted"),
+        ("cd api && rm x.o", "", "api/x.o: deleted"),
         ("rm -f maybe.o; rm *.o; rm x.o 2>/dev/null", "", ""),
         ("if false; then rm x.o; fi", CLEAN, ""),
     ],
@@ -81,16 +88,16 @@ def test_a_script_changes_only_what_it_surely_did(script, output, expected):
         (
             "npx jest --coverage",
             "Exit code 1\nJest: threshold not met: 62%\nTests: 17 passed, 17 total",
-            "FAILED",
+            "failed with exit 1: Jest: threshold not met",
         ),
         ("pytest -s", "loader: 3 failed downloads were retried\n17 passed in 0.9s", "passed"),
         ("pytest -s", "Traceback (most recent call last):\nKeyError: 1\n=== 17 passed in 0.9s ===", "passed"),
-        ("pytest", "collecting ...", "gave no totals"),
-        ("go test ./...", "Process running with session ID 4\nOutput:\nok  \tpkg\t9s", "had not ended"),
+        ("pytest", "collecting ...", "collecting ..."),
+        ("go test ./...", "Process running with session ID 4\nOutput:\nok  \tpkg\t9s", "running as 4"),
     ],
 )
 def test_the_exit_status_outranks_the_totals_and_those_outrank_prints(command, output, outcome):
-    assert f"`{command}` {outcome}" in state(view(bash(started(), command, output)))
+    assert f"`{command}` → {outcome}" in state(view(bash(started(), command, output)))
 
 
 def test_a_test_run_that_ends_in_a_later_poll_has_its_outcome():
@@ -99,7 +106,10 @@ def test_a_test_run_that_ends_in_a_later_poll_has_its_outcome():
         "write_stdin", {"session_id": 4}, "Wall time: 9\nProcess exited with code 0\nOutput:\nok  \tpkg\t9s"
     )
     told = state(view(edit(chat, "a.go")))
-    assert "`go test ./...` passed: ok pkg 9s. Files have changed since." in told and "Started" not in told
+    assert (
+        "`go test ./...` → passed: ok  \tpkg\t9s (files were changed after this run)" in told
+        and "Started" not in told
+    )
 
 
 @pytest.mark.parametrize("end", [None, "notice", "stop"])
@@ -136,7 +146,10 @@ def test_an_error_stays_until_it_is_tried_again_and_a_failed_lookup_does_not():
     bash(chat, "npm run build", "Exit code 1\nerror TS2305")
     bash(chat, "npm run lint", "Exit code 1\nerror no-undef")
     bash(chat, "npm run lint -- --fix && echo fine", "fine")
-    assert re.findall(r"not tried again \(m\d+\): (.*)", view(chat)) == ["`npm run build`: error TS2305"]
+    assert re.findall(r"\(m\d+\): (.*)", state(view(chat))) == [
+        "`npm run build` → failed with exit 1: error TS2305",
+        "`npm run lint -- --fix && echo fine` → fine",
+    ]
 
 
 def test_a_to_do_list_kept_by_single_calls():
@@ -150,7 +163,7 @@ def test_a_to_do_list_kept_by_single_calls():
 @pytest.mark.parametrize(
     ("notice", "expected"),
     [
-        ("I committed the changes with git hash 3bd09c0 & commit msg: Rename it", ["Edited: a.py"]),
+        ("I committed the changes with git hash 3bd09c0 & commit msg: Rename it", ["a.py: edited"]),
         ("# 1 SEARCH/REPLACE block failed to match!\n\nold_text", []),
         ("I didn't see any properly formatted edits in your reply?!", []),
     ],
@@ -162,7 +175,7 @@ def test_an_agent_without_tools(notice, expected):
     assert "<user>\n" not in text and "old_text" not in text
 
 
-@pytest.mark.parametrize(("code", "expected"), [("{}", ["Deleted: old.py"]), ("if (ready) {{ {} }}", [])])
+@pytest.mark.parametrize(("code", "expected"), [("{}", ["old.py: deleted"]), ("if (ready) {{ {} }}", [])])
 def test_a_patch_from_javascript_counts_only_where_it_surely_ran(code, expected):
     call = code.format(f"text(await tools.apply_patch({json.dumps(PATCH)}));")
     assert (

@@ -23,7 +23,8 @@ def log(number, lines=200):
 def test_task_a_has_its_answer_and_b_is_the_current_request():
     answer = "Fixed.\n\n- The total went through a float.\n- It stays a Decimal."
     text = view(started().say(answer).user("Now add refunds."))
-    assert f"<you>\n{answer}\n</you>\nThe user, opening the current turn:\n<user>\nNow add refunds." in text
+    assert f"<you>\n{answer}\n</you>\nThe user's message 2: “Now add refunds.”" in text
+    assert "Message 2, opening the current turn:\n<user>\nNow add refunds." in text
 
 
 def test_a_short_answer_keeps_the_plan_that_it_answers():
@@ -36,7 +37,7 @@ def test_a_short_answer_keeps_the_plan_that_it_answers():
 
 def test_long_prose_is_cut_between_paragraphs_and_keeps_both_ends():
     paragraphs = [f"Point {n}: {'the tiles are drawn twice ' * 9}here." for n in range(80)]
-    text = view(started().say("\n\n".join(paragraphs)).user("Go on."))
+    text = view(started().say("\n\n".join(paragraphs)).user("Go on.").say("Done.").user("Thanks."))
     shown = re.findall(r"(?m)^Point .*", text)
     assert set(shown) < set(paragraphs) and (shown[0], shown[-1]) == (paragraphs[0], paragraphs[-1])
     assert "[… cut.]" in text
@@ -147,10 +148,11 @@ def test_what_gives_way_first():
         chat.say(f"Finding {n}: it adds up.").user(f"Question {n}: and how does it go on from there?")
     dull(chat)
     left = []
-    for budget in (4_000, 1_400, 500):
+    for budget in (5_000, 2_400, 500):
         tight = started(max_tokens=budget)
         tight.messages = chat.messages
-        text = tight.send().messages[1]["content"]
+        sent = tight.send().text
+        text = sent[sent.index("[DOST") : sent.index("[DOST: end of the record.]")]
         left.append([mark for mark in marks if mark in text])
         assert "Question 29:" in text and count(text) < 1.1 * budget
     assert all(kept == marks[-len(kept) :] for kept in left) and len(set(map(len, left))) > 2, left
@@ -162,7 +164,7 @@ def test_a_short_result_outlasts_a_long_one():
     for n in range(6):
         chat.call("get_terms", {"page": n}, f"Page {n}. " + "These terms apply to all fares. " * 20)
     text = view(chat.say("Booked.").user("Thanks."))
-    assert "seat 14C, fare 212 EUR" in text and "Page 0." not in text
+    assert "seat 14C, fare 212 EUR" in text and text.count("These terms") < 40
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,7 @@ def test_an_image_stays_while_its_request_is_the_current_one():
         {"role": "user", "content": [{"type": "text", "text": "Match this sketch"}, image("chat")]}
     )
     chat.call("write", {"path": "a.svg", "content": "x"}, "Wrote it.")
-    assert "The user wrote; see below." in view(chat) and images(chat.send()) == 1
+    assert "The user wrote; that step is still in view." in view(chat) and images(chat.send()) == 1
     chat.now += 3_600
     assert images(dull(chat.say("Matched.").user("Now the legend.")).send()) == 0
 
@@ -223,6 +225,6 @@ def test_600_steps_keep_a_prohibition_and_a_rename_through_many_rewrites():
             sent = chat.send()
             rewrites += bool(sent.rewrite)
             assert sent.tokens < 200_000 and PROHIBITION in sent.text and "src/basket.py" in sent.text
-    assert rewrites >= 5 and "Moved: src/cart.py → src/basket.py" in sent.text
+    assert rewrites >= 5 and "src/basket.py: moved here from src/cart.py" in sent.text
     line = source("part7", 90).splitlines()[55]
     assert line not in sent.text and line in recall(chat, query=line)

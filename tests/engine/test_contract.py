@@ -74,8 +74,10 @@ def test_an_edit_on_arrival_outlasts(api, event):
 
 
 @pytest.mark.parametrize("mask", [Mask, MaskInStage])
-def test_the_digest_and_what_resurfaces_are_made_from_the_edited_result(mask):
-    agent = masking(strategies=[mask]).reads(22).pause()
+def test_the_digest_is_made_from_the_edited_result(mask):
+    agent = masking(strategies=[mask])
+    agent.step(("read_config", {"name": "db"}, f'DATABASE_PASSWORD = "{SECRET}"')).send()
+    agent.reads(22).pause()
     seen = [agent.read("more").request]
     assert agent.record.figures.saved["fold"] > 0
     agent.restart()

@@ -8,8 +8,7 @@ _OPENING = "[DOST: this record stands in"
 
 
 def started(*, window=None, **digest):
-    """Without excerpts, unless a test asks for them."""
-    return Chat(settings={"digest": {"detail": 0, **digest}}, window=window).user("Draw the maps.")
+    return Chat(settings={"digest": digest}, window=window).user("Draw the maps.")
 
 
 def dull(chat, steps=12):
@@ -51,5 +50,19 @@ def state(text):
     return re.split(r"\n\n", text.partition("\n## State")[2])[0]
 
 
+def digest(text):
+    return text[text.index(_OPENING) : text.rindex("[DOST: end of the record.]")]
+
+
+def files(text):
+    """The lines of the index of files, without their handles and without the dull reads."""
+    section = text.partition("\n## Files")[2].partition("\n\n")[0]
+    return [
+        re.sub(r" \((?:last )?m[\d, m]+\)", "", line)
+        for line in section.split("\n")[1:]
+        if "dull" not in line
+    ]
+
+
 def changes(text):
-    return re.findall(r"(?m)^(?:Written|Edited|Deleted|Moved): .*", state(text))
+    return [line for line in files(text) if re.search(r"[:;,] (?:written|edited|deleted|moved here)", line)]

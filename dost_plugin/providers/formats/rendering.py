@@ -97,13 +97,16 @@ class Renderer:
             if isinstance(edit, Replace):
                 replacements[edit.position].append(edit)
         last = view.history[-1]
+        user_texts = _user_texts(view)
         rendered = {}
         for step in view.steps:
             index = step.index
-            edits = (view.has_handle(step), replacements.get(index), view.additions.get(index), step is last)
+            user_text = user_texts.get(index, "")
+            additions = view.additions.get(index)
+            edits = (view.has_handle(step), replacements.get(index), additions, user_text, step is last)
             entry = self._steps.get(index)
             if entry is None or entry.step is not step or entry.edits != edits:
-                entry = _RenderedStep(step, edits, JsonTemplate(_render_step(format, view, step)))
+                entry = _RenderedStep(step, edits, JsonTemplate(_render_step(format, view, step, user_text)))
             rendered[index] = entry
         self._steps = rendered
         return {index: entry.messages.copy() for index, entry in rendered.items()}
@@ -158,7 +161,21 @@ def without_thinking(body: Body, until: int | None = None) -> Json:
 # Steps in view
 
 
-def _render_step(format: Format, view: View, step: Step) -> list[Json]:
+def _user_texts(view: View) -> dict[int, str]:
+    """Return the user's folded messages by the step that they follow.
+
+    A digest's text may follow a tool's result, but its messages go with the request that opens its span.
+    """
+    texts: dict[int, str] = {}
+    for fold in view.folds:
+        if fold.user_text:
+            place = fold.first - 1 if fold.digest else fold.anchor
+            before = next(index for index in range(place, -1, -1) if view.shows(index))
+            texts[before] = f"{texts.get(before, '')}\n\n{fold.user_text}".lstrip()
+    return texts
+
+
+def _render_step(format: Format, view: View, step: Step, user_text: str) -> list[Json]:
     messages = clone(step.messages)
     # Backwards, because new text for a result can move the blocks that follow it.
     for part in reversed(step.parts):
@@ -166,10 +183,9 @@ def _render_step(format: Format, view: View, step: Step) -> list[Json]:
             format.replace_part(messages, part, view.text(part))
 
     additions = view.additions.get(step.index, ())
-    closing_texts = []
+    closing_texts = [user_text]
     for addition in additions:
         if isinstance(addition, Fold):
-            closing_texts.append(addition.user_text)
             if not _carrier(view, addition):
                 closing_texts.append(addition.text)
         elif addition.part is None:
@@ -184,7 +200,7 @@ def _render_step(format: Format, view: View, step: Step) -> list[Json]:
     text = "\n".join(lines)
     end = _closing_part(format, step)
     if end is None:
-        if additions and step.index < len(view.history) - 1:
+        if (additions or user_text) and step.index < len(view.history) - 1:
             messages.append(format.user_message(text.strip()))
     elif end.kind == "result":
         format.append_to_result(messages, end, text)

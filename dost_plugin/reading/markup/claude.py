@@ -51,6 +51,7 @@ MARKUP = Markup(
         Form(Voice.NOTICE, element(r"local-command-caveat|bash-input|ide_\w+|user-prompt-submit-hook")),
         Form(Voice.OUTPUT, element(r"(?:local-command|bash)-std(?:out|err)")),
     ],
+    exit_codes=[r"\AExit code (?P<code>-?\d{1,10})\b"],
     silences=[r"\(Bash completed with no output\)|Tool ran without output or errors"],
     changes=[
         r"File created successfully|The file .{1,1000} has been (?:updated|overwritten)",

@@ -7,7 +7,7 @@ MARKUP = Markup(
     closers=[
         r"(?:\n?\[(?:The command completed|Current working|Python interpreter|Command finished).*\])+\Z"
     ],
-    clean_exits=[r"\[Command finished with exit code 0\]\s*\Z"],
+    exit_codes=[r"\[Command finished with exit code (?P<code>-?\d{1,10})\]\s*\Z"],
     changes=[r"File created successfully|The file .{1,1000} has been edited"],
     inert_tools=["think", "task_tracker"],
 )

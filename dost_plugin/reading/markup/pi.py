@@ -13,6 +13,7 @@ MARKUP = Markup(
         Form(Voice.REPORT, r"The following is a summary of a branch.*</summary>"),
         Form(Voice.OUTPUT, r"Ran `[^\n]*`\n(?:```\n.*\n```|\(no output\))(?:\n\nCommand exited[^\n]*)?\Z"),
     ],
+    exit_codes=[r"(?m)^Command exited with code (?P<code>-?\d{1,10})\s*\Z"],
     silences=[r"\(no output\)"],
     changes=[r"Successfully (?:replaced|wrote) "],
 )

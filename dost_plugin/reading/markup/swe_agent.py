@@ -10,5 +10,5 @@ MARKUP = Markup(
     ],
     closers=[r"\n?</output>\Z"],
     silences=[r"Your command ran successfully and did not produce any output\."],
-    clean_exits=[r'\A<returncode>0<|\A\{\s*"returncode": ?0\b'],
+    exit_codes=[r'\A(?:<returncode>|\{\s*"returncode": ?)(?P<code>-?\d{1,10})'],
 )

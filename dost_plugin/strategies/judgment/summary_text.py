@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.tokens import count
+from dost_plugin.reading import clip
 from dost_plugin.reading.calls import subject
 from dost_plugin.reading.output import unwrapped
-from dost_plugin.reading.text import clip
 from dost_plugin.reading.voices import hosts_words, users_words
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{200,}+=*|(?:[A-Za-z0-9+/]{60,80}+\r?\n){3,}+")

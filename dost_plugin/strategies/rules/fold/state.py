@@ -1,76 +1,225 @@
-"""The digest's section on where the work stands, and the summaries that models have written."""
+"""Where the work stands at the end of a fold: the to-do list, checks, errors, commits and running jobs."""
 
-from collections.abc import Iterator
-from itertools import count
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
+from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.request import Request
-from dost_plugin.core.services import Summary
-from dost_plugin.reading.text import not_the_users, one_line, quoted
-from dost_plugin.strategies.rules.fold.deeds import label
-from dost_plugin.strategies.rules.fold.entries import Allowance, Entry, Worth
-from dost_plugin.strategies.rules.fold.ledger import Fact, Ledger
+from dost_plugin.reading import (
+    FileHistory,
+    Voice,
+    actions,
+    checks,
+    commit_line,
+    ends_job,
+    escape_markers,
+    folder_of,
+    is_inert,
+    job_started,
+    one_line,
+    only_looks,
+    refused,
+    remarks,
+    shell_commands,
+    todos,
+    verdict,
+)
+from dost_plugin.strategies.rules.fold import budgets
+from dost_plugin.strategies.rules.fold.budgets import Entry, Worth
+from dost_plugin.strategies.rules.fold.call_lines import inline, label, line, output_of, polled_call, status
 
-_ERRORS, _ERRORS_MATTER_FOR = 3, 100  # steps
-_JOBS = 8
+_DONE_ITEM = 100  # characters
+_OPEN_ITEM = 400
+_SAMPLE = 50_000
 
 
-def summaries(request: Request, hidden: set[int], summary: Summary | None) -> Iterator[Entry]:
-    """Each stands in the story where it was written."""
-    if summary:
-        text = f"A summary model's notes up to here, which may be wrong:\n{quoted(summary.text)}"
-        yield Entry((summary.last, 10**6), text, Worth.REQUEST, Allowance.WORDS)
-    spans = [(index, span) for index, span in request.index(Ledger).summaries if span.numbers]
-    numbers = {request.history[index].number for index in hidden}
-    last = max(hidden, default=0)
-    for order, (index, span) in enumerate(spans):
-        first, final = span.numbers[0], span.numbers[-1]
-        taken_in = any(first in later.numbers and final in later.numbers for _, later in spans[order + 1 :])
-        if not taken_in and any(number in span.numbers for number in numbers):
-            text = f"Your own summary of m{first}-m{final}:\n{quoted(span.summary)}"
-            yield Entry((min(index, last), 10**5 + order), text, Worth.MESSAGE, Allowance.WORDS)
+@dataclass
+class _Run:
+    """A call, with the later calls that fetched more of its output."""
+
+    calls: list[Call]
+    job: str = ""
+    """The id under which it still runs."""
 
 
-def state(request: Request, hidden: set[int]) -> Iterator[Entry]:
-    """As of the latest step, which these entries take for their own."""
-    ledger, now = request.index(Ledger), len(request.history)
-    orders = count()
+@dataclass
+class _State:
+    runs: list[_Run] = field(default_factory=list)
+    todos: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The text and the status of each item."""
+    todos_step: int | None = None
+    """The step that holds the whole list, if one does."""
 
-    def at(fact: Fact) -> str:
-        step = request.history[fact.step]
-        where = f" ({step.handle})" if request.view.has_handle(step) else ""
-        return f"{where}: {fact.text}{f': {fact.quote}' if fact.quote else ''}"
 
-    def listed(title: str, names: list[str], most: int, worth: float) -> Iterator[Entry]:
-        place = now, next(orders)
-        for size, value in ((8, worth), (most, min(worth, Worth.DEED)))[: 2 * bool(names)]:
-            more = f", and {len(names) - size} earlier" * (len(names) > size)
-            yield Entry(
-                place, not_the_users(f"{title}: {', '.join(names[-size:])}{more}"), value, Allowance.WORDS
-            )
+def state_entries(request: Request, hidden: set[int], last: int) -> Iterator[Entry]:
+    """Yield the state as of step `last`. Later steps are in view, and speak for themselves."""
+    state = _read_state(request, request.history[: last + 1])
+    lines = [
+        *_todo_lines(state, hidden),
+        *_check_lines(request, state.runs, last),
+        *_error_lines(request, state.runs, last),
+        *_commit_lines(request, state.runs),
+        *_job_lines(request, state.runs),
+    ]
+    for order, text in enumerate(lines):
+        from_tool = not text.startswith("To-do list")
+        yield Entry((last, order), escape_markers(text), Worth.STATE, from_tool=from_tool, section="state")
 
-    def told(text: str, worth: float = Worth.STATE, *, foreign: bool = True) -> Entry:
-        return Entry((now, next(orders)), not_the_users(text), worth, Allowance.WORDS, foreign)
 
-    files = list(ledger.files.values())
-    for verb in ("Written", "Edited", "Deleted"):
-        yield from listed(verb, [file.path for file in files if file.verb == verb], 200, Worth.STATE)
-    yield from listed("Moved", [fact.text for fact in ledger.renames], 200, Worth.LASTING)
-    read = [file.path for file in files if file.verb == "Read" and file.step in hidden]
-    yield from listed("Only read", read, 40, Worth.PROSE)
-    if ledger.todos and (ledger.todos_step < 0 or ledger.todos_step in hidden):
-        items = (
-            f"\n- [{status}] {one_line(text, 100 if status == 'completed' else 400)}"
-            for text, status in ledger.todos.values()
-        )
-        yield told(f"To-do list:{''.join(items)}", foreign=False)
-    if test := ledger.test:
-        changes = [file.step for file in files if file.verb != "Read"] + [
-            fact.step for fact in ledger.renames
-        ]
-        stale = max(changes, default=0) > test.step
-        yield told(f"Latest test run{at(test)}{'. Files have changed since.' * stale}")
-    for error in list(ledger.errors.values())[-_ERRORS:]:
-        if error.step in hidden and now - error.step < _ERRORS_MATTER_FOR:
-            yield told(f"Failed, and not tried again{at(error)}", Worth.MESSAGE)
-    for job, call in [pair for pair in ledger.jobs.items() if pair[1].step in hidden][-_JOBS:]:
-        yield told(f"Started as {job}, and not seen to end{at(Fact(call.step, label(call)))}")
+def at(request: Request, *indexes: int) -> str:
+    """Name steps by their handles, as ` (m3, m7)`. Where the model sees no handles, return nothing."""
+    steps = [request.history[index] for index in dict.fromkeys(indexes)]
+    handles = [step.handle for step in steps if request.view.has_handle(step)]
+    return f" ({', '.join(handles)})" if handles else ""
+
+
+def _read_state(request: Request, steps: Sequence[Step]) -> _State:
+    state = _State()
+    running: dict[str, _Run] = {}
+
+    def end_jobs(text: str) -> None:
+        for job in running.keys() & set(re.findall(r"[\w-]+", text[:_SAMPLE])):
+            running.pop(job).job = ""
+
+    for step in steps:
+        for call in step.calls:
+            if call.result is None or refused(call):
+                continue
+            if not request.failed(call):
+                _update_todos(state, call)
+            origin = polled_call(call, {job: run.calls[0] for job, run in running.items()})
+            job = job_started(call)
+            if origin is not call:
+                next(run for run in running.values() if run.calls[0] is origin).calls.append(call)
+            elif not is_inert(call) and (job or not only_looks(call)):
+                state.runs.append(_Run([call], job or ""))
+                if job:
+                    running[job] = state.runs[-1]
+            if running and not job and ends_job(call.output):
+                if call.arguments.get("targets"):  # A wait for several agents ends those that it names.
+                    end_jobs(call.output)
+                elif not shell_commands(call):
+                    end_jobs(call.input.text)
+        for remark in remarks(step) if running else ():
+            if remark.voice is not Voice.USER and ends_job(remark.text):
+                end_jobs(remark.text)
+        for part in step.parts:
+            if part.kind == "report":
+                end_jobs(part.tool)
+    return state
+
+
+def _update_todos(state: _State, call: Call) -> None:
+    arguments = call.arguments
+    tool = call.tool.lower()
+    if (items := todos(call)) is not None:
+        state.todos = {str(number): item for number, item in enumerate(items)}
+        state.todos_step = call.step
+    elif tool == "taskcreate" and (number := re.search(r"#(\d+)", call.output[:100])):
+        about = ": ".join(str(arguments[key]) for key in ("subject", "description") if key in arguments)
+        state.todos[number[1]] = f"#{number[1]} {about}", "pending"
+        state.todos_step = None
+    elif tool == "taskupdate" and (key := str(arguments.get("taskId"))) in state.todos:
+        text, earlier_status = state.todos[key]
+        state.todos[key] = text, str(arguments.get("status") or earlier_status)
+        state.todos_step = None
+
+
+def _todo_lines(state: _State, hidden: set[int]) -> Iterator[str]:
+    if state.todos and (state.todos_step is None or state.todos_step in hidden):
+        lines = ["To-do list, as you last set it:"]
+        for text, item_status in state.todos.values():
+            length = _DONE_ITEM if item_status == "completed" else _OPEN_ITEM
+            lines.append(f"- [{item_status}] {one_line(text, length)}")
+        yield "\n".join(lines)
+
+
+def _check_lines(request: Request, runs: list[_Run], last: int) -> Iterator[str]:
+    """Yield the latest run of each test, lint or build command."""
+    changes = [
+        event.step
+        for event in request.index(FileHistory).events
+        if event.certain and event.action.verb != "read" and event.step <= last
+    ]
+    last_change = max(changes, default=-1)
+    seen: set[tuple[str, str]] = set()
+    lines = []
+    for run in reversed(runs):
+        call = run.calls[0]
+        is_stale = call.step < last_change
+        # Once files have changed, an old run of some tests says less than a newer run of others.
+        commands = {(folder_of(call), check) for check in checks(call)}
+        programs = {("", _program(check)) for check in checks(call)}
+        if not (programs if is_stale else commands) <= seen:
+            later = " (files were changed after this run)" if is_stale else ""
+            lines.append(f"Check{_run_line(request, run)}{later}")
+        seen |= commands | programs
+    yield from reversed(lines[: budgets.MOST_CHECKS])
+
+
+def _error_lines(request: Request, runs: list[_Run], last: int) -> Iterator[str]:
+    """Yield the recent errors that no later call came back to, as far as its words show."""
+    later_words: set[str] = set()
+    lines = []
+    for run in reversed(runs):
+        call = run.calls[0]
+        if last - call.step > budgets.ERRORS_MATTER_FOR_STEPS:
+            break
+        paths = {posixpath.basename(action.path) for action in actions(call) if action.path}
+        commands = [one for one in shell_commands(call) if not one.startswith("cd ")]
+        programs = set(map(_program, commands))
+        aims = paths | programs or {call.tool}
+        # Of a script, it is not known which command failed.
+        has_failed = request.failed(run.calls[-1]) and len(commands) <= 1
+        if has_failed and not checks(call) and later_words.isdisjoint(aims):
+            lines.append(f"Error{_run_line(request, run)}")
+        later_words |= aims
+        later_words.update(re.findall(r"[\w.-]+", call.input.text[:_SAMPLE]))
+    yield from reversed(lines[: budgets.MOST_ERRORS])
+
+
+def _commit_lines(request: Request, runs: list[_Run]) -> Iterator[str]:
+    """Yield the latest commit. The story has the earlier ones."""
+    commits = [run for run in runs if any(action.verb == "commit" for action in actions(run.calls[0]))]
+    for call in commits[-1].calls if commits else ():
+        if found := commit_line(call.output):
+            yield f"Latest `git commit`{at(request, call.step)}: {one_line(found, 2 * budgets.LABEL)}"
+
+
+def _job_lines(request: Request, runs: list[_Run]) -> Iterator[str]:
+    for run in [run for run in runs if run.job][-budgets.MOST_JOBS :]:
+        call = run.calls[0]
+        yield f"Started as {run.job}, and not seen to end{at(request, call.step)}: {label(call)}"
+
+
+def _run_line(request: Request, run: _Run) -> str:
+    origin = run.calls[0]
+    latest = run.calls[-1]
+    # Output may come in several pieces. One that reports a failure tells most.
+    with_output = [call for call in run.calls if output_of(call)] or [latest]
+    shown = next((call for call in with_output if verdict(call.output).failed), with_output[-1])
+    failed = request.failed(latest)
+    quotation = inline(output_of(shown), failed=failed)
+    if shown is not with_output[0] and not quotation.startswith("…"):
+        quotation = f"… {quotation}"
+    if shown is not with_output[-1] and not quotation.endswith("…"):
+        quotation = f"{quotation} …"
+    outcome = status(latest, origin, failed=failed)
+    if outcome == "passed" and verdict(shown.output).failed:
+        outcome = ""
+    elif job_started(latest) and not run.job:
+        outcome = "it ran in the background"
+    return f"{at(request, origin.step, shown.step)}: {line(label(origin), outcome, quotation)}"
+
+
+def _program(command: str) -> str:
+    """Return what a command runs without its arguments, such as `pytest`, `go test` or `npm run lint`."""
+    first, *rest = command.split()[:4] or [""]
+    words = [first]
+    for word in rest:
+        if not re.fullmatch(r"-m|[a-z][a-z:-]*", word):
+            break
+        words.append(word)
+    return " ".join(words)

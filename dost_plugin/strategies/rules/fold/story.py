@@ -1,4 +1,4 @@
-"""The conversation in order. Each thing that was said comes in a short form and a full one."""
+"""What was said and done, in order. Most things come in a short form and a full one."""
 
 import re
 from collections.abc import Iterator
@@ -8,182 +8,276 @@ from itertools import count
 
 from dost_plugin.core.conversation import Call, Step, strings
 from dost_plugin.core.request import Request
+from dost_plugin.core.services import Summary
 from dost_plugin.core.tokens import estimate
-from dost_plugin.reading.forms import Remark, Voice
-from dost_plugin.reading.outcomes import refused
-from dost_plugin.reading.output import readable
-from dost_plugin.reading.patches import without_blocks
-from dost_plugin.reading.text import abridged, not_the_users, one_line, quoted
-from dost_plugin.reading.typed import rules, without_pastes
-from dost_plugin.reading.voices import remarks, reply_to, report
-from dost_plugin.strategies.rules.fold.deeds import Deeds, label
-from dost_plugin.strategies.rules.fold.entries import Allowance, Entry, Worth
+from dost_plugin.reading import (
+    Remark,
+    Voice,
+    abridged,
+    escape_markers,
+    one_line,
+    quoted,
+    readable,
+    refused,
+    remarks,
+    reply_to,
+    report,
+    rules,
+    without_blocks,
+    without_pastes,
+)
+from dost_plugin.strategies.rules.fold import budgets
+from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
+from dost_plugin.strategies.rules.fold.call_lines import CallLines, label
+from dost_plugin.strategies.rules.fold.task_source import TaskSources
+from dost_plugin.strategies.spans import Span, placed_spans
 
-# In characters
-_GIST, _WHOLE = 700, 8_000
-_LONG_PROSE = 160
-_SHORT_ANSWER = 200
-_SHORT_NOTICE = 2_400
-# In tokens
-_WHOLE_MESSAGE, _PASTED = 1_200, 4_000
+_ONE_ELEMENT = re.compile(r"<([\w-]+)>(.*)</\1>", re.DOTALL)
+_LONG_REMARK = 160  # characters
+_MESSAGE_START = 80  # characters
+_FEWEST_REPEATS = 4  # of a short message: each "yes" answers something else
+_MOST_RULES = 12  # that are rescued from the part of a message that is cut
+_END_OF_STEP = 10**5  # an order that comes after all the calls of a step
 
-_FRAME = re.compile(r"<([\w-]+)>(.*)</\1>", re.DOTALL)
+Place = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Message:
     """Something that the user typed."""
 
-    place: tuple[int, int]
+    place: Place
     text: str
-    firm_rules: list[str]
-    rules: list[str]
     lead: str = ""
     """The question or the call that it answers."""
     in_result: bool = False
+    """It came inside a tool's result, as an answer or while the agent was working."""
 
 
 class Story:
+    """An index of all that the digest could tell of each step."""
+
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
         self.messages: list[Message] = []
-        self.lasting: dict[str, tuple[tuple[int, int], str]] = {}
-        """The host's notices that are in force, by subject."""
-        self.answered: Entry | None = None
-        """The reply that the user's latest message answers in a few words."""
-        self._deeds = Deeds()
+        self._entries: list[Entry] = []
+        self._answers: list[tuple[Place, str]] = []
+        """The replies that ended a turn."""
+        self._lasting: list[tuple[Place, Remark]] = []
+        self._summaries: list[tuple[int, Span]] = []
+        self._call_lines = CallLines()
+        self._rules: dict[str, tuple[list[str], list[str]]] = {}
 
     def add(self, step: Step, request: Request) -> None:
         places = ((step.index, order) for order in count())
         heard = remarks(step)
         typed = "".join(remark.text for remark in heard if remark.voice is Voice.USER)
-        self._reply(step, next(places), typed)
+        self._add_reply(step, next(places), typed)
         for call in step.calls:
-            place, answer = next(places), reply_to(call)
-            if answer and answer.voice is Voice.USER:
-                self.messages.append(Message(place, answer.text, *rules(answer.text), _lead(call), True))
-            elif answer:
-                self._remark(answer, place, _lead(call))
-            elif (found := report(call)) and not request.failed(call) and not refused(call):
-                self.entries += _report(place, f"{label(call)} → a subagent's report:", found)
-            elif isinstance(thought := call.arguments.get("thought"), str):
-                self.entries += _prose(place, thought, Worth.REMARK)
-            else:
-                self.entries += self._deeds.entries(
-                    call, place, failed=request.failed(call), announced=bool(step.reply)
-                )
+            self._add_call(call, next(places), request)
         for remark in heard:
             if remark.voice is Voice.USER:
-                queued = not any(remark.text in part.text for part in step.parts if part.kind != "result")
-                in_result = queued and bool(step.calls)
-                self.messages.append(Message(next(places), remark.text, *rules(remark.text), "", in_result))
+                in_message = any(remark.text in part.text for part in step.parts if part.kind != "result")
+                in_result = bool(step.calls) and not in_message
+                self.messages.append(Message(next(places), remark.text, in_result=in_result))
             else:
-                self._remark(remark, next(places))
-        names = [one_line(part.text, 120) for part in step.parts if part.kind in ("media", "document")]
-        if names and (typed or not step.calls):
-            text = not_the_users(f"Attached: {'; '.join(names)}")
-            self.entries.append(Entry(next(places), text, Worth.MESSAGE, Allowance.WORDS, foreign=True))
+                self._add_remark(remark, next(places))
+        for part in step.parts:
+            if part.kind == "report" and part.text:
+                sender = one_line(part.tool, budgets.LABEL) or "another agent"
+                self._entries += _report(next(places), f"A report from {sender}:", part.text)
+        attached = [one_line(p.text, budgets.LABEL) for p in step.parts if p.kind in ("media", "document")]
+        if attached and (typed or not step.calls):
+            text = escape_markers(f"Attached: {'; '.join(attached)}")
+            self._entries.append(Entry(next(places), text, Worth.MESSAGE, from_tool=True))
 
-    def _reply(self, step: Step, place: tuple[int, int], typed: str) -> None:
+    def _add_reply(self, step: Step, place: Place, typed: str) -> None:
         text = without_blocks(step.reply)
-        self.answered = None if typed and not step.calls else self.answered
         if not text:
             return
         if step.calls or not (typed or step.with_tools):
-            self.entries += _prose(place, text, Worth.PROSE if len(text) > _LONG_PROSE else Worth.REMARK)
-        elif 0 < len(typed) < _SHORT_ANSWER:  # "Yes" or "the second" means nothing by itself
-            gist, whole = _prose(place, text, 1.5 * Worth.ANSWER)
-            self.entries += [replace(gist, worth=0.9 * Worth.MESSAGE, allowance=Allowance.WORDS), whole]
-            self.answered = replace(whole, worth=Worth.STATE, allowance=Allowance.WORDS)
+            self._entries += _prose(place, text, Worth.PROSE if len(text) > _LONG_REMARK else Worth.REMARK)
+            return
+        self._answers.append((place, text))
+        if 0 < len(typed) < budgets.SHORT_REPLY:
+            self._entries += _prose(place, text, budgets.SHORT_FORM_BONUS * Worth.ANSWER)
+            # The end of the answer holds the question that these few words reply to.
+            question = _own_words(abridged(text, budgets.GIST // 2))
+            self._entries.append(Entry(place, question, 0.9 * Worth.MESSAGE))
         else:
-            self.entries += _prose(place, text, Worth.ANSWER)
+            self._entries += _prose(place, text, Worth.ANSWER)
 
-    def _remark(self, remark: Remark, place: tuple[int, int], lead: str = "") -> None:
-        voice, text = remark.voice, remark.text
-        if voice is Voice.LASTING:
-            self.lasting[remark.subject] = place, text
-        elif voice is Voice.REPORT:
-            self.entries += _report(place, "From another agent:", text)
-        elif voice is Voice.UNSURE:
-            lead = f"{lead}Text that may or may not be the user's:"
-            for length, worth in ((_GIST, Worth.MESSAGE), (_WHOLE, Worth.DEED)):
-                told = f"{lead}\n{quoted(abridged(text, length), 'unsure')}"
-                self.entries.append(Entry(place, told, worth, Allowance.WORDS, foreign=True, key=text))
-        elif voice is not Voice.PASSING:
-            brief = quoted(text if len(text) < _SHORT_NOTICE else abridged(text, 400), "host")
-            notice = voice is Voice.NOTICE
-            worth, allowance = (Worth.DEED, Allowance.WORDS) if notice else (Worth.PROSE, Allowance.DEEDS)
-            self.entries.append(Entry(place, brief, worth, allowance, foreign=True, key=brief))
+    def _add_call(self, call: Call, place: Place, request: Request) -> None:
+        self._summaries += ((call.step, span) for span in placed_spans(request, call) if span.numbers)
+        failed = request.failed(call)
+        answer = reply_to(call, request.head.tools, failed=failed)
+        if answer and answer.voice is Voice.USER:
+            self.messages.append(Message(place, answer.text, _question(call), in_result=True))
+        elif answer:
+            self._add_remark(answer, place, _question(call))
+        elif (found := report(call)) and not failed and not refused(call):
+            self._entries += _report(place, f"{label(call)} → a subagent's report:", found)
+        elif isinstance(thought := call.arguments.get("thought"), str):
+            self._entries += _prose(place, thought, Worth.REMARK)
+        else:
+            self._entries += self._call_lines.entries(call, place, failed=failed)
 
-    def tell(self, request: Request, hidden: set[int], last: int, budget: int) -> Iterator[Entry]:
-        """All that could be said of the hidden steps."""
-        latest = {entry.key: entry.place for entry in self.entries if entry.key and entry.place[0] in hidden}
-        for entry in [*self.entries, *filter(None, [self.answered])]:
-            if entry.place[0] in hidden and latest.get(entry.key, entry.place) == entry.place:
+    def _add_remark(self, remark: Remark, place: Place, lead: str = "") -> None:
+        text = remark.text
+        if remark.voice is Voice.LASTING:
+            self._lasting.append((place, remark))
+        elif remark.voice is Voice.REPORT:
+            self._entries += _report(place, "From another agent:", text)
+        elif remark.voice is Voice.UNSURE:
+            for length, worth in ((budgets.GIST, Worth.MESSAGE), (budgets.LONG_PROSE, Worth.ACTION)):
+                quotation = quoted(abridged(text, length), "unsure")
+                told = f"{lead}Text that may or may not be the user's:\n{quotation}"
+                self._entries.append(Entry(place, told, worth, from_tool=True, key=lead + text))
+        elif remark.voice is not Voice.PASSING:
+            brief = text if len(text) < budgets.SHORT_NOTICE else abridged(text, budgets.GIST)
+            entry = Entry(place, quoted(brief, "host"), Worth.ACTION, from_tool=True, key=text)
+            if remark.voice is Voice.OUTPUT:
+                entry = replace(entry, worth=Worth.PROSE, allowance=Allowance.CALLS)
+            self._entries.append(entry)
+
+    def entries(self, request: Request, hidden: set[int], last: int) -> Iterator[Entry]:
+        """Yield all that could be said of the hidden steps, but for the user's messages."""
+        entries = [entry for entry in self._entries if entry.place[0] in hidden]
+        places: dict[str, dict[Place, str]] = {}
+        for entry in entries:
+            places.setdefault(entry.key, {}).setdefault(entry.place, entry.text)
+        for entry in entries:
+            same = places[entry.key]
+            if not entry.key:
                 yield entry
-        for place, text in self.lasting.values():
+            elif entry.place == next(reversed(same)):
+                times = list(same.values()).count(same[entry.place])
+                yield replace(entry, text=f"({times} times, last here) {entry.text}") if times > 1 else entry
+
+        for place, text in [answer for answer in self._answers if answer[0][0] <= last][-1:]:
+            if place[0] in hidden:
+                yield Entry(place, _own_words(abridged(text, budgets.LONG_PROSE)), Worth.SOURCE)
+                yield Entry(place, _own_words(text), Worth.SUMMARY)
+
+        # A later step may have ended or replaced a notice, even a step that is still in view.
+        in_force = {remark.subject: (place, remark.text) for place, remark in self._lasting}
+        for place, text in in_force.values():
             if text and place[0] in hidden:
-                for form, worth in ((abridged(text, _GIST), Worth.LASTING), (text, Worth.SUMMARY)):
-                    told = f"The host, still in force:\n{quoted(form, 'host')}"
-                    yield Entry(place, told, worth, Allowance.WORDS, foreign=True)
-        opener = next((m.place[0] for m in reversed(self.messages) if not m.in_result), 0)
+                for form, worth in ((abridged(text, budgets.GIST), Worth.LASTING), (text, Worth.SUMMARY)):
+                    yield Entry(place, f"From the host:\n{quoted(form, 'host')}", worth, from_tool=True)
+
+    def summary_entries(self, request: Request, hidden: set[int], summary: Summary | None) -> Iterator[Entry]:
+        """Yield the summaries that models have written of the hidden steps, each where it was written."""
+        if summary:
+            text = f"A summary model's notes up to here, which may be wrong:\n{quoted(summary.text)}"
+            yield Entry((summary.last, 2 * _END_OF_STEP), text, Worth.REQUEST)
+        numbers = {request.history[index].number for index in hidden}
+        for order, (index, span) in enumerate(self._summaries):
+            first = span.numbers[0]
+            final = span.numbers[-1]
+            later = (other.numbers for _, other in self._summaries[order + 1 :])
+            is_replaced = any(first in other and final in other for other in later)
+            if not is_replaced and any(number in span.numbers for number in numbers):
+                text = f"Your own summary of m{first}-m{final}:\n{quoted(span.summary)}"
+                yield Entry((min(index, max(hidden)), _END_OF_STEP + order), text, Worth.MESSAGE)
+
+    def message_entries(
+        self, request: Request, hidden: set[int], last: int, budget: int, *, apart: bool
+    ) -> Iterator[Entry]:
+        """Yield the forms of the user's messages.
+
+        With `apart`, a typed message goes out in the user's role, and the story only refers to it.
+        """
+        opener = next((m.place for m in reversed(self.messages) if not m.in_result), None)
+        open_from = request.index(TaskSources).open_from(last)
+        copies: dict[tuple[str, str], list[Message]] = {}
         for message in self.messages:
+            if message.place[0] in hidden:
+                copies.setdefault((message.lead, message.text), []).append(message)
+
+        for number, message in enumerate(self.messages, 1):
             index = message.place[0]
-            if index in hidden:
-                hint = request.recall_hint(request.history[index])
-                yield from _message(
-                    message, budget, hint, current=0 < index == opener and not message.in_result
-                )
-            elif 0 < index <= last:
-                yield Entry(message.place, "The user wrote; see below.", Worth.MESSAGE, Allowance.WORDS)
+            if index not in hidden:
+                if 0 < index <= last:
+                    yield Entry(message.place, "The user wrote; that step is still in view.", Worth.MESSAGE)
+                continue
+            same = copies[message.lead, message.text]
+            is_repeat = len(same) >= (_FEWEST_REPEATS if len(message.text) < _MESSAGE_START else 2)
+            if is_repeat and message is not same[-1]:
+                continue
+            how = f" ({len(same)} times, last here)" if is_repeat else ""
+            is_current = message.place == opener
+            if is_current:
+                how += ", opening the current turn"
+            hint = request.recall_hint(request.history[index])
+            forms = self._forms(message.text, budget, hint, current=is_current, is_open=index >= open_from)
+            for text, worth in forms:
+                part = "" if text == message.text else ", in part"
+                words = quoted(text, "user")
+                if message.in_result or not apart:
+                    told = f"{message.lead}The user{how}{part}:\n{words}"
+                    yield Entry(message.place, told, worth, from_tool=message.in_result)
+                else:
+                    start = "" if is_repeat else f": “{escape_markers(one_line(text, _MESSAGE_START))}”"
+                    told = f"The user's message {number}{start}"
+                    yield Entry(
+                        message.place, told, worth, user_text=f"Message {number}{how}{part}:\n{words}"
+                    )
+
+    def _forms(
+        self, whole: str, budget: int, hint: str, *, current: bool, is_open: bool
+    ) -> Iterator[tuple[str, float]]:
+        """Yield the forms of one message, each with its worth."""
+        if whole not in self._rules:
+            self._rules[whole] = rules(whole)
+        firm_rules, all_rules = self._rules[whole]
+        size = estimate(whole)
+
+        def shortened(tokens: int, paste_tokens: int) -> str:
+            characters = len(whole) / size
+            text = without_pastes(whole, int(tokens * characters), int(paste_tokens * characters), hint)
+            return text + "".join(f"\n… {rule}" for rule in all_rules[:_MOST_RULES] if rule not in text)
+
+        half = budget // 2
+        if current:
+            yield whole if size <= half else shortened(half, half), Worth.REQUEST
+            return
+        for found, worth in ((firm_rules, Worth.RULE), (all_rules, 0.99 * Worth.SUMMARY)):
+            if part := " … ".join(found):
+                # The more of a message is a rule, the less likely it is to be a pasted line.
+                worth *= 1 + len(part) / len(whole) / 100
+                yield whole if len(whole) < 1.25 * len(part) + 30 else f"… {part} …", worth
+        most = min(budgets.WHOLE_MESSAGE_TOKENS, half)
+        yield whole if size <= most else shortened(most // 3, most // 3), Worth.MESSAGE
+        if most < size <= budgets.PASTED_MESSAGE_TOKENS:
+            yield whole, Worth.ANSWER
+        elif most < size and is_open:  # It may hold the spec.
+            yield shortened(half, most // 3), Worth.ANSWER
 
 
-def _message(message: Message, budget: int, hint: str, *, current: bool) -> Iterator[Entry]:
-    def form(text: str, worth: float, how: str = "") -> Entry:
-        told = f"{message.lead}The user{how}:\n{quoted(text, 'user')}"
-        return Entry(message.place, told, worth, Allowance.WORDS, foreign=message.in_result)
-
-    whole, size = message.text, estimate(message.text)
-    most = budget // 2 if current else min(_WHOLE_MESSAGE, budget // 2)
-    text = whole
-    if size > most:
-        text = without_pastes(whole, len(whole) * (most if current else most // 3) // size, hint)
-        text += "".join(f"\n… {rule}" for rule in message.rules[:12] if rule not in text)
-    if current:
-        yield form(text, Worth.REQUEST, ", opening the current turn")
-        return
-    # The more of a message is a rule, the less likely it is that a pasted line only reads like one.
-    for found, worth in ((message.firm_rules, Worth.RULE), (message.rules, 0.99 * Worth.SUMMARY)):
-        if part := " … ".join(found):
-            worth *= 1 + len(part) / len(whole) / 100
-            yield form(whole, worth) if len(whole) < len(part) + 30 else form(part, worth, ", in part")
-    yield form(text, Worth.MESSAGE)
-    if most < size <= _PASTED:
-        yield form(whole, Worth.ANSWER)
+def _own_words(text: str) -> str:
+    return quoted(text, "you") if "\n" in text else f"You: {escape_markers(text)}"
 
 
-def _prose(place: tuple[int, int], text: str, worth: float) -> list[Entry]:
-    forms = (abridged(text, _GIST), abridged(text, _WHOLE))
-    gist, whole = (quoted(form, "you") if "\n" in form else f"You: {not_the_users(form)}" for form in forms)
-    return [Entry(place, gist, 1.5 * worth), Entry(place, whole, worth)]
+def _prose(place: Place, text: str, worth: float) -> Iterator[Entry]:
+    gist = _own_words(abridged(text, budgets.GIST))
+    yield Entry(place, gist, budgets.SHORT_FORM_BONUS * worth, Allowance.PROSE)
+    if len(text) > budgets.GIST:
+        yield Entry(place, _own_words(abridged(text, budgets.LONG_PROSE)), worth, Allowance.PROSE)
 
 
-def _report(place: tuple[int, int], lead: str, text: str) -> Iterator[Entry]:
-    framed = _FRAME.fullmatch(text)
-    body = readable(framed[2].strip()) if framed else text
-    key = "".join(line[-100:] for line in nlargest(3, body.split("\n"), key=len))  # it may come twice
-    whole = text if len(text) < _SHORT_NOTICE else abridged(body, _WHOLE)
-    gist = whole if len(text) < _SHORT_NOTICE else abridged(body, _GIST)
-    for form, worth, allowance in (
-        (gist, Worth.DEED, Allowance.WORDS),
-        (whole, Worth.PROSE, Allowance.DETAIL),
-    ):
-        told = f"{not_the_users(lead)}\n{quoted(form, 'report')}"
-        yield Entry(place, told, worth, allowance, foreign=True, key=key)
+def _report(place: Place, lead: str, text: str) -> Iterator[Entry]:
+    element = _ONE_ELEMENT.fullmatch(text)
+    body = readable(element[2].strip()) if element else text
+    # A host may deliver one report twice, in two frames. Its longest lines are the same in both.
+    key = "".join(line[-100:] for line in nlargest(3, body.split("\n"), key=len))
+    for length, worth in ((budgets.GIST, Worth.ACTION), (budgets.LONG_PROSE, Worth.PROSE)):
+        told = f"{escape_markers(lead)}\n{quoted(abridged(body, length), 'report')}"
+        yield Entry(place, told, worth, Allowance.REPORTS, from_tool=True, key=key)
 
 
-def _lead(call: Call) -> str:
+def _question(call: Call) -> str:
+    """Return the lines that say what the user's words in this call's result reply to."""
     if refused(call):
-        return not_the_users(f"{label(call)} → refused, and not run. ")
-    asked = abridged("\n".join(strings(call.arguments)), 2 * _GIST)
+        return escape_markers(f"{label(call)} → refused, and not run. ")
+    asked = abridged("\n".join(strings(call.arguments)), budgets.SHORT_NOTICE)
     return f"You asked:\n{quoted(asked, 'you')}\n"

@@ -10,10 +10,10 @@ from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Strategy
 from dost_plugin.core.toolbox import own_name
-from dost_plugin.reading.calls import actions, fetches
-from dost_plugin.reading.voices import users_words
+from dost_plugin.reading import actions, fetches, users_words
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.settings.values import Tokens
+from dost_plugin.strategies.rules.fold.working_files import working_steps
 from dost_plugin.strategies.rules.fold.writer import Digest
 
 _TOGETHER = 3  # so many reads stay if they fit at all, since a task may need several large files at once
@@ -48,6 +48,8 @@ class FoldOldSteps(Strategy):
             spoken = [step.index for step in view.steps if step.words]
             last, keep = max(last, spoken[-1] - 1 if spoken else 0), spoken[-settings.raw_turns - 1 :]
         keep += [*self._wanted(request, last), *self._open(request)]
+        if not settings.raw_turns:
+            keep += working_steps(request, last, keep)
         while last in keep and not any(fold.last >= last for fold in view.folds):
             last -= 1
         if last < 1:

@@ -1,4 +1,4 @@
-"""Writes the digest: always from the originals, so the tenth is as faithful as the first."""
+"""Gathers all that a digest could say, fits it to the budget, and sets it out."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,129 +9,157 @@ from dost_plugin.core.edits import Fold
 from dost_plugin.core.request import Request
 from dost_plugin.core.services import Summary
 from dost_plugin.core.tokens import count, estimate
-from dost_plugin.strategies.rules.fold.entries import Allowance, Entry, Worth, fit
-from dost_plugin.strategies.rules.fold.evidence import Evidence
-from dost_plugin.strategies.rules.fold.excerpts import Excerpts
-from dost_plugin.strategies.rules.fold.state import state, summaries
+from dost_plugin.strategies.rules.fold import budgets
+from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
+from dost_plugin.strategies.rules.fold.file_index import file_entries
+from dost_plugin.strategies.rules.fold.state import state_entries
 from dost_plugin.strategies.rules.fold.story import Story
+from dost_plugin.strategies.rules.fold.task_source import TaskSources
 
-_BAR = 0.18
-"""The least chance of being needed for each thousand tokens of an excerpt, at `detail: 1`."""
-_DETAIL_TOKENS, _DEED_TOKENS = 5_000, 3_000
-_DETAIL_OF_FOLDED = 0.15
-_FIRST_SIZE, _GROWTH, _KEPT = 80, 32, 0.88
-"""A digest grows with the square root of what it takes in, and keeps this share of the one before."""
-_MOST_OF_ROOM = 0.4
-_MOST_OF_FOLDED = 0.5  # in a short session all text looks worth keeping, and a fold would gain nothing
-_LASTING_EXCERPTS = 5_000  # a host's compaction becomes the first message, which is never folded
-_FRAME_TOKENS = 60
+_HEADINGS = {
+    "story": "## What happened",
+    "state": "## State at the end of these steps",
+    "files": "## Files (scripts may have read or changed others)",
+}
+_END = "[DOST: end of the record.]"
+_FRAME_TOKENS = 80  # the headings, and the lines that say what there was no room for
 
 
 @dataclass(frozen=True)
 class Digest:
-    """The digest of the steps from the second to `last`, less those in `keep`."""
+    """The digest of the steps from the second to `last`, except those in `keep`."""
 
     request: Request
     last: int
     keep: tuple[int, ...]
     budget: int
+    """In tokens."""
 
     @staticmethod
     def until(request: Request, last: int, keep: Iterable[int] = ()) -> "Digest":
-        """It takes in the whole of any summary that it reaches, and all that is folded already."""
+        """Plan a digest up to step `last`, or further where that step is inside an earlier fold."""
         last = max([last, *(fold.last for fold in request.view.folds if fold.first <= last)])
-        summary = _summary(request)  # it comes on top, so that the user's words never depend on it
-        wanted = request.config.digest.max_tokens + (estimate(summary.text) + 30 if summary else 0)
+        wanted = request.config.digest.max_tokens
+        if summary := _summary(request):  # It comes on top, so that the user's words never depend on it.
+            wanted += estimate(summary.text) + 30
         left = request.room - request.view.tokens_between(last + 1, len(request.history))
-        budget = int(min(wanted, _MOST_OF_ROOM * request.room, max(0.6 * left, request.room / 16)))
+        budget = int(min(wanted, budgets.MOST_OF_ROOM * request.room, max(0.6 * left, request.room / 16)))
         return Digest(request, last, request.staying(1, last, keep), budget)
 
     def proposal(self, reason: str) -> Fold:
-        """A fold that is written only if it lands. Until then its size is guessed from the last one's."""
-        view = self.request.view
-        earlier = sum(fold.tokens + fold.system_tokens for fold in view.folds if fold.last <= self.last)
-        new = self.tokens_to_fold()
-        likely = _KEPT * earlier + _GROWTH * new**0.5 if earlier else _FIRST_SIZE * new**0.5
-        size = int(min(self.budget, likely, earlier + _MOST_OF_FOLDED * new))
+        """Return a fold whose text is written only if it lands. Until then its size is a guess."""
+        folds = self.request.view.folds
+        earlier = sum(fold.tokens + fold.system_tokens for fold in folds if fold.last <= self.last)
+        size = min(self.budget, budgets.likely_tokens(earlier, self.tokens_to_fold()))
         write = partial(self.write, reason)
-        return Fold(1, self.last, "", self.keep, write=write, estimate=size, digest=True, reason=reason)
+        return replace(self._empty_fold(reason), write=write, estimate=size)
+
+    def _empty_fold(self, reason: str) -> Fold:
+        # The digest stands after the steps that stay, so that it never reports a step before the step itself.
+        return Fold(1, self.last, "", self.keep, after=max(self.keep, default=0), digest=True, reason=reason)
 
     def tokens_to_fold(self) -> int:
+        """Return the tokens of the steps that are in view now, and would not be after this fold."""
         view = self.request.view
         steps = (step for step in view.steps if 0 < step.index <= self.last and step.index not in self.keep)
         return sum(map(view.step_tokens, steps))
 
     def write(self, reason: str) -> Fold:
-        text, system = self._texts()
-        size = count(text) + count(system)
-        if size > 1.05 * self.budget > 0:  # the estimates were off, as they are for hashes and tables
-            text, system = replace(self, budget=self.budget * self.budget // size)._texts()
-        return Fold(1, self.last, text, self.keep, system=system, digest=True, reason=reason)
+        fold = self._fold(reason)
+        size = count(fold.text) + count(fold.system) + count(fold.user_text)
+        if size > 1.05 * self.budget > 0:  # The estimates were off, as they are for hashes and tables.
+            fold = replace(self, budget=self.budget * self.budget // size)._fold(reason)
+        return fold
 
-    def _texts(self) -> tuple[str, str]:
-        """What goes after the first request, and what goes in the system message."""
-        request, kept = self.request, set(self.keep)
+    def _fold(self, reason: str) -> Fold:
+        request = self.request
+        kept = set(self.keep)
         steps = [step for step in request.history[1 : self.last + 1] if step.index not in kept]
-        hidden, folded = {step.index for step in steps}, sum(step.tokens for step in steps)
-        intro, story = self._intro(steps), request.index(Story)
-        entries = [
-            *story.tell(request, hidden, self.last, self.budget),
-            *summaries(request, hidden, _summary(request)),
-            *state(request, hidden),
-        ]
-        limits = {
-            Allowance.DEEDS: _DEED_TOKENS,
-            Allowance.DETAIL: int(min(_DETAIL_TOKENS, max(_DETAIL_OF_FOLDED * folded, 600))),
-        }
-        chosen = fit(entries, len(request.history), self.budget - estimate(intro) - _FRAME_TOKENS, limits)
-
         in_system = request.config.digest.place == "system"
-        system = self._sections([entry for entry in chosen if in_system and not entry.foreign])
-        parts = [intro, *self._gaps(entries, chosen)]
-        parts += self._sections([entry for entry in chosen if not in_system or entry.foreign])
-        written = "\n".join([*system, *parts])
-        room = min(self.budget, int(_MOST_OF_FOLDED * folded)) - estimate(written) - _FRAME_TOKENS
-        if request.purpose == "compaction":
-            room = min(room, _LASTING_EXCERPTS)
-        if room > 0 and request.config.digest.detail:
-            shown = Excerpts(request, [0, *kept, *range(self.last + 1, len(request.history))], [written])
-            if excerpts := shown.choose(request.index(Evidence).sources(), _BAR, room):
-                parts.append(f"## Excerpts (⋮ marks a gap)\n{excerpts}")
-        system[:0] = [request.prompt("digest_system")] if system else []
-        return "\n\n".join([*parts, "[DOST: end of the record.]"]), "\n\n".join(system)
+        intro = self._intro(steps)
+        entries = self._entries(steps, in_system=in_system)
+        chosen = budgets.fit(
+            entries,
+            last=self.last,
+            budget=self.budget - estimate(intro) - _FRAME_TOKENS,
+            detail=request.config.digest.detail,
+            folded=sum(step.tokens for step in steps),
+        )
+
+        system = self._sections([entry for entry in chosen if in_system and not entry.from_tool])
+        if system:
+            system.insert(0, request.prompt("digest_system"))
+        messages = [entry.user_text for entry in chosen if entry.user_text]
+        if messages:
+            messages.insert(0, request.prompt("digest_messages"))
+        sections = self._sections([entry for entry in chosen if not in_system or entry.from_tool])
+        text = "\n\n".join([intro, *self._left_out(entries, chosen), *sections, _END])
+        fold = self._empty_fold(reason)
+        return replace(fold, text=text, system="\n\n".join(system), user_text="\n".join(messages))
+
+    def _entries(self, steps: Sequence[Step], *, in_system: bool) -> list[Entry]:
+        request = self.request
+        hidden = {step.index for step in steps}
+        story = request.index(Story)
+        # A digest that quotes tools goes in a tool result, where the user's words would lose their authority.
+        apart = not in_system and any(step.calls for step in steps)
+        return [
+            *story.entries(request, hidden, self.last),
+            *story.message_entries(request, hidden, self.last, self.budget, apart=apart),
+            *story.summary_entries(request, hidden, _summary(request)),
+            *request.index(TaskSources).entries(request, hidden, self.last),
+            *state_entries(request, hidden, self.last),
+            *file_entries(request, self.last),
+        ]
 
     def _intro(self, hidden: Sequence[Step]) -> str:
         request = self.request
-        named = hidden and request.view.has_handle(hidden[0]) and request.view.has_handle(hidden[-1])
-        span = f"{hidden[0].handle}-{hidden[-1].handle}" if named else "earlier steps"
-        recall = f" {request.prompt('digest_recall')}" if named and request.can_call("recall") else ""
-        later = any(message.place[0] for message in request.index(Story).messages)
-        status = " The user has written again since the request above." * later
+        span = "earlier steps"
+        recall = ""
+        status = ""
+        if hidden and request.view.has_handle(hidden[0]) and request.view.has_handle(hidden[-1]):
+            span = f"{hidden[0].handle}-{hidden[-1].handle}"
+            if request.can_call("recall"):
+                recall = f" {request.prompt('digest_recall')}"
+        if self.keep:
+            status = " Steps that still stand above are not told again."
+        if any(message.place[0] for message in request.index(Story).messages):
+            status += " The user has written again since the first request."
         return request.prompt("digest", span=span, recall=recall, status=status)
 
     def _sections(self, entries: list[Entry]) -> list[str]:
-        history, story, latest = self.request.history, [], 0
-        for entry in (entry for entry in entries if entry.place[0] < len(history)):
-            step = history[entry.place[0]]
-            named = step.index != latest and self.request.view.has_handle(step)
-            story.append(f"{step.handle} {entry.text}" if named else entry.text)
-            latest = step.index
-        stands = [entry.text for entry in entries if entry.place[0] >= len(history)]
-        sections = {"## What happened": story, "## State (other commands may have changed more)": stands}
-        return ["\n".join([heading, *lines]) for heading, lines in sections.items() if lines]
+        lines: dict[str, list[str]] = {section: [] for section in _HEADINGS}
+        previous = 0
+        for entry in entries:
+            text = entry.text
+            step = self.request.history[entry.place[0]]
+            if entry.section == "story":
+                if step.index != previous and self.request.view.has_handle(step):
+                    text = f"{step.handle} {text}"
+                previous = step.index
+            lines[entry.section].append(text)
+        return ["\n".join([_HEADINGS[section], *found]) for section, found in lines.items() if found]
 
-    def _gaps(self, entries: list[Entry], chosen: list[Entry]) -> list[str]:
-        """Silence must not pass for nothing having been said or done."""
-        history = self.request.history
-        places = {e.place for e in entries if e.allowance is Allowance.DEEDS or e.worth >= Worth.MESSAGE}
-        lost = sorted(
-            index for index, _ in places - {entry.place for entry in chosen} if index < len(history)
-        )
-        if not lost:
-            return []
-        first, last = history[lost[0]], history[lost[-1]]
-        where = f" in {first.handle}-{last.handle}" if self.request.view.has_handle(last) else ""
-        return [f"(There was no room for {len(lost)} messages and calls{where}.)"]
+    def _left_out(self, entries: list[Entry], chosen: list[Entry]) -> list[str]:
+        """Say what there was no room for, since silence would pass for nothing having been said or done."""
+        told = {(entry.section, entry.place) for entry in chosen}
+        lost: dict[str, set[tuple[int, int]]] = {}
+        for entry in entries:
+            if (entry.section, entry.place) in told:
+                continue
+            if entry.section == "files":
+                kind = "files"
+            elif entry.allowance in (Allowance.CALLS, Allowance.EDITS, Allowance.SOURCES):
+                kind = "calls"
+            elif entry.allowance is Allowance.PROSE:
+                kind = "of your replies"
+            elif entry.allowance is Allowance.REPORTS or entry.worth >= Worth.ACTION:
+                kind = "messages and notices"
+            else:
+                continue
+            lost.setdefault(kind, set()).add(entry.place)
+        counts = [f"{len(places)} {kind}" for kind, places in lost.items()]
+        return [f"(There was no room for {', '.join(counts)}.)"] if counts else []
 
 
 def _summary(request: Request) -> Summary | None:

@@ -1,0 +1,298 @@
+"""The digest's line for a call: what was called, and how it was answered.
+
+These lines quote and conclude almost nothing. An exit status belongs to a whole script, so a line says
+"failed" or "passed" only of a single command, and it always quotes the totals or the error as well.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from dost_plugin.core.conversation import Call
+from dost_plugin.reading import (
+    actions,
+    checks,
+    command,
+    confirmed,
+    escape_markers,
+    exit_code,
+    fenced,
+    fetches,
+    files_read,
+    folder_of,
+    is_inert,
+    is_routine,
+    job_started,
+    key_lines,
+    one_line,
+    only_looks,
+    polls,
+    printed,
+    printed_files,
+    refused,
+    says_unchanged,
+    script,
+    searches,
+    shell_commands,
+    todos,
+    verdict,
+)
+from dost_plugin.strategies.rules.fold import budgets
+from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth, by_size
+
+_LINE_BREAK = " ⏎ "
+_PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\'\"`]{1,300})")
+_EXIT_LINE = re.compile(r"\AExit code \d+\n*|\n*Command exited with code \d+\s*\Z")
+_SCRIPT_START = 60  # characters of a long script that are always shown
+_SMALLEST_GAP = 25  # characters; a shorter cut saves less than its mark costs
+_MOST_COMMANDS = 6
+_MOST_ARGUMENTS = 12
+_INLINE_LINES = 3
+_EXCERPT_LINES = 16
+_EXCERPT_LINE_LENGTH = 240
+
+
+class CallLines:
+    """Writes the entries for calls, which it must be given in order."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, Call] = {}
+        self._first_folder = ""
+
+    def entries(self, call: Call, place: tuple[int, int], *, failed: bool) -> Iterator[Entry]:
+        if todos(call) is not None or is_inert(call):
+            return
+        if job := job_started(call):
+            self._jobs.setdefault(job, call)
+        origin = polled_call(call, self._jobs)
+        if origin is not call and job and not output_of(call) and not _sends_input(call):
+            return
+        for text, worth, allowance, key in self._forms(call, origin, failed):
+            yield Entry(place, escape_markers(text), worth, allowance, from_tool=True, key=key)
+
+    def _forms(self, call: Call, origin: Call, failed: bool) -> Iterator[tuple[str, float, Allowance, str]]:
+        """Yield the text, worth, allowance and key of each form of the call's line."""
+        output = output_of(call)
+        if command(call) is None and (changes := confirmed(call, failed or None)):
+            paths = dict.fromkeys("/".join(change.path.split("/")[-2:]) for change in changes)
+            yield f"{call.tool} {one_line(', '.join(paths), budgets.LABEL)} → done", 1, Allowance.EDITS, ""
+            return
+
+        suffix = self._suffix(call, origin)
+        name = label(origin) + suffix
+        full_name = label(origin, whole=True) if origin is call and not suffix else name
+        outcome = status(call, origin, failed=failed)
+        brief = line(name, outcome, inline(output, failed=failed))
+        full = brief
+        if output or full_name != name:
+            # A check can be run again, so only what it says of the outcome is worth quoting.
+            longest = budgets.WHOLE_CHECK if checks(origin) else budgets.WHOLE_OUTPUT
+            full = _full_line(full_name, outcome, output, longest, failed=failed)
+
+        if only_looks(call) and not refused(call):
+            if files_read(call) or says_unchanged(call):  # The index of files has it.
+                return
+            if fetches(call):
+                yield line(name, outcome, inline(output) if failed else "…"), 1, Allowance.CALLS, brief
+                if len(output) <= budgets.WHOLE_OUTPUT:
+                    yield full, by_size(Worth.ANSWER, full), Allowance.OUTPUTS, brief
+            elif len(output) <= _longest_lookup(call):
+                yield full, by_size(Worth.LOOKUP, full), Allowance.OUTPUTS, full
+            return
+
+        if is_routine(origin) and not refused(call):
+            worth = Worth.PROSE
+            output_worth = Worth.PROSE if failed or verdict(output).failed else Worth.LOOKUP
+        else:
+            worth = Worth.REMARK if failed and command(call) is None and actions(call) else Worth.ACTION
+            output_worth = Worth.PROSE
+        # The line that only says that a job runs gives way to the line that says how it ended.
+        starts_silently = origin is call and job_started(call) and not output
+        ends_job = origin is not call and not job_started(call) and exit_code(call) is not None
+        key = f"job {origin.input.at}" if starts_silently or ends_job else f"{call.signature} {output}"
+        yield brief, by_size(worth, brief), Allowance.CALLS, key
+        yield full, by_size(output_worth, full), Allowance.OUTPUTS, key
+
+    def _suffix(self, call: Call, origin: Call) -> str:
+        folder = folder_of(origin)
+        self._first_folder = self._first_folder or folder
+        suffix = f" in {one_line(folder, 200)}" if folder not in ("", self._first_folder) else ""
+        if origin is call:
+            return suffix
+        return f"{suffix} (then {label(call)})" if _sends_input(call) else f"{suffix} (later output)"
+
+
+def _longest_lookup(call: Call) -> int:
+    if printed_files(call):
+        return budgets.INLINE_OUTPUT
+    return budgets.WHOLE_SEARCH if searches(call) else budgets.WHOLE_LISTING
+
+
+def polled_call(call: Call, jobs: dict[str, Call]) -> Call:
+    """Return the call that started the job which `call` asks about, or else `call` itself."""
+    words = re.findall(r"[\w-]+", " ".join(map(str, _job_ids(call)))) if polls(call) else []
+    return next((jobs[word] for word in words if word in jobs), call)
+
+
+def _job_ids(call: Call) -> list[object]:
+    return [value for name, value in call.arguments.items() if re.search(r"(?i)id$|target", name)]
+
+
+def _sends_input(call: Call) -> bool:
+    return bool(call.arguments.get("chars"))
+
+
+def output_of(call: Call) -> str:
+    """Return what the call printed, without the host's stock sentence about a job that goes on."""
+    output = printed(call)
+    if says_unchanged(call) or (job_started(call) and output == call.output.strip()):
+        return ""
+    return output if exit_code(call) is None else _EXIT_LINE.sub("", output)
+
+
+def line(name: str, outcome: str, quotation: str) -> str:
+    answer = ": ".join(part for part in (outcome, quotation) if part)
+    return f"{name} → {answer or 'no output'}"
+
+
+def _full_line(name: str, outcome: str, output: str, longest: int, *, failed: bool) -> str:
+    if len(output) <= budgets.INLINE_OUTPUT:
+        return line(name, outcome, inline(output))
+    if len(output) > longest:
+        output = _excerpt(output, failed=failed)
+    return f"{name} → {outcome}".rstrip() + f"\n{fenced(output)}"
+
+
+def status(call: Call, origin: Call, *, failed: bool) -> str:
+    """Say how a call ended, as far as the host has said so. `origin` is the call that ran the command."""
+    if call.result is None:
+        return "no result"
+    if refused(call):
+        return "refused, and not run"
+    if job := job_started(call):
+        return f"running as {job}"
+    read = script(origin)
+    commands = [one for one in read.commands if one.words[:1] != ["cd"]] if read else []
+    code = exit_code(call) if read or polls(call) else None
+    if not failed and not code and (origin is call or code == 0) and _tests_passed(call, origin):
+        return "passed"
+    if code and len(commands) == 1 and checks(origin):
+        return f"failed with exit {code}"
+    if code is None:
+        if not call.result.is_error and not (failed and not output_of(call)):
+            return "error" if failed and read is None else ""
+        return "the script ended in an error" if len(commands) > 1 else "error"
+    if len(commands) <= 1 or (code == 0 and all(one.end == "&&" for one in commands[:-1])):
+        return f"exit {code}"
+    # This is the status of the last command that ran. A 0 would pass for the success of all of them.
+    return f"the script ended with exit {code}" if code else ""
+
+
+def _tests_passed(call: Call, origin: Call) -> bool:
+    """Whether the output is that of one test command, with its end intact, and its totals say so."""
+    programs = [one.partition(" ")[0] for one in shell_commands(origin)]
+    is_one_command = sum(program not in ("cd", "tail") for program in programs) == 1
+    runs_tests = any(action.verb == "test" for action in actions(origin))
+    return is_one_command and runs_tests and verdict(call.output).passed
+
+
+def label(call: Call, *, whole: bool = False) -> str:
+    """Name a call by its command, or by its tool and arguments. `whole` gives more of them."""
+    text = command(call)
+    if text is not None and "*** Begin Patch" not in text:
+        return _script_label(call, text.strip(), whole=whole)
+    paths = [action.path for action in actions(call) if action.path]
+    if not paths and call.free_form:
+        paths = _PATCHED_FILE.findall(call.input.text)
+    if paths:
+        kind = call.arguments.get("command") if text is None else None
+        tool = f"{call.tool} {kind}" if isinstance(kind, str) and kind.isidentifier() else call.tool
+        return f"{tool} {one_line(', '.join(dict.fromkeys(paths)), 2 * budgets.LABEL)}"
+
+    given = [(name, value) for name, value in call.arguments.items() if value not in (None, "")]
+    length = (budgets.WHOLE_INPUT if whole else 2 * budgets.LABEL) // min(len(given) or 1, 3)
+    words = [one_line(call.tool, budgets.LABEL)]
+    for name, value in given[:_MOST_ARGUMENTS]:
+        written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        words.append(f"{one_line(name, 40)}={_flat(written, length)}")
+    if len(given) > _MOST_ARGUMENTS:
+        words.append("…")
+    return " ".join(words)
+
+
+def _script_label(call: Call, text: str, *, whole: bool) -> str:
+    """Quote a script whole, or else its start and the start of each command that does more than look."""
+    read = script(call)
+    writes_file = any(action.verb == "write" and action.text for action in actions(call))
+    if len(text) <= (budgets.WHOLE_INPUT if whole and not writes_file else budgets.LABEL):
+        return f"`{_flat(text, budgets.WHOLE_INPUT)}`"
+
+    spans = [[0, _SCRIPT_START if read and read.doing else budgets.LABEL]]
+    position = 0
+    for one in read.doing[-_MOST_COMMANDS:] if read else ():
+        start = text.find(one.source, position)
+        if start < 0:
+            continue
+        position = start + len(one.source)
+        shows_heredoc = one.heredoc is not None and not one.outputs
+        stop = start + budgets.LABEL if shows_heredoc else min(position, start + budgets.LABEL)
+        if start < spans[-1][1] + _SMALLEST_GAP:
+            spans[-1][1] = max(spans[-1][1], stop)
+        else:
+            spans.append([start, stop])
+    if len(text) < spans[-1][1] + _SMALLEST_GAP:
+        spans[-1][1] = len(text)
+    pieces = [_flat(text[start:stop], len(text)) for start, stop in spans]
+    if spans[-1][1] < len(text):
+        pieces.append("")
+    return f"`{' … '.join(pieces).rstrip()}`"
+
+
+def _flat(text: str, length: int) -> str:
+    """Put a text on one line, with a sign for each line break and a mark where it is cut."""
+    lines = [part.strip() for part in text[:length].splitlines()]
+    flat = _LINE_BREAK.join(part for part in lines if part)
+    return f"{flat} …" if len(text.rstrip()) > length else flat
+
+
+def inline(output: str, *, failed: bool = False) -> str:
+    """Quote a short output whole on one line, and of a longer one the lines that tell most."""
+    if len(output) <= budgets.INLINE_OUTPUT:
+        return _flat(output, budgets.INLINE_OUTPUT)
+    lines = [part for part in output.split("\n") if part.strip()]
+    chosen = key_lines(lines, failed=failed)[:_INLINE_LINES] or sorted({0, len(lines) - 1})
+    length = 2 * budgets.INLINE_OUTPUT // max(len(chosen), 2)
+    runs = (
+        _LINE_BREAK.join(_flat(part, length) for part in run) if run else "…" for run in _runs(lines, chosen)
+    )
+    return " ".join(runs).replace("… …", "…")
+
+
+def _excerpt(output: str, *, failed: bool) -> str:
+    """Cut a long output down to its telling lines and its ends."""
+    lines = output.split("\n")
+    ends = [len(lines) - 1, 0, len(lines) - 2, len(lines) - 3, 1]
+    wanted = [*key_lines(lines, failed=failed), *(index for index in ends if 0 <= index < len(lines))]
+    chosen = list(dict.fromkeys(wanted))[:_EXCERPT_LINES]
+    shown = []
+    for run in _runs(lines, chosen):
+        for part in run or ["⋮"]:
+            shown.append(part if len(part) <= _EXCERPT_LINE_LENGTH else f"{part[:_EXCERPT_LINE_LENGTH]} …")
+    return "\n".join(shown)
+
+
+def _runs(lines: Sequence[str], chosen: Sequence[int]) -> list[list[str]]:
+    """Group the chosen lines into runs of neighbours. An empty run stands for each gap."""
+    runs: list[list[str]] = []
+    previous = -1
+    for index in sorted(chosen):
+        if index > previous + 1:
+            runs.append([])
+        if not runs or not runs[-1]:
+            runs.append([lines[index]])
+        else:
+            runs[-1].append(lines[index])
+        previous = index
+    if previous < len(lines) - 1:
+        runs.append([])
+    return runs

@@ -1,0 +1,150 @@
+"""The index of files: a line for each, with what was read of it and what was done to it, and when.
+
+It holds none of their text. An agent edits from a whole, fresh read, and it can read a file again.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from dost_plugin.core.conversation import Call
+from dost_plugin.core.request import Request
+from dost_plugin.reading import (
+    Action,
+    FileEvent,
+    FileHistory,
+    actions,
+    escape_markers,
+    numbered_blocks,
+    one_line,
+    script,
+    unwrapped,
+)
+from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
+from dost_plugin.strategies.rules.fold.state import at
+
+_TRUNCATED = re.compile(
+    r"(?i)(?:\d+ (?:tokens|lines|char\w*|bytes)|output|response) (?:\w+ )?(?:truncated|clipped)"
+)
+_MORE_LINES = re.compile(r"\n*(?:\.\.\. )?[(\[][^\n]*(?:more lines|Showing lines)[^\n]*[)\]]\s*\Z")
+_MOST_READS = 4
+_MOST_HANDLES = 2
+_LONGEST_PATH = 300
+
+
+def file_entries(request: Request, last: int) -> Iterator[Entry]:
+    """Yield a line for each file that was read or changed up to step `last`."""
+    history = request.index(FileHistory)
+    files: dict[str, list[FileEvent]] = {}
+    for event in history.events:
+        if event.step > last:
+            break
+        if not event.key:  # Any file may have changed.
+            for events in files.values():
+                if events[-1].action.verb == "read":
+                    events.append(event)
+        elif event.certain and event.action.verb in ("rename", "delete"):
+            _remove(files, event, history)
+        elif event.certain:
+            files.setdefault(event.key, []).append(event)
+        elif event.key in files:
+            files[event.key].append(event)
+
+    for order, (key, events) in enumerate(files.items()):
+        path = one_line(history.paths.spelling(key), _LONGEST_PATH)
+        changes = [event.action.verb for event in events if event.certain and event.action.verb != "read"]
+        worth = Worth.LASTING if "rename" in changes else Worth.MESSAGE if changes else Worth.PROSE
+        text = escape_markers(f"{path}: {'; '.join(_phrases(request, events))}")
+        step = max(event.step for event in events if event.certain)
+        yield Entry((step, order), text, worth, Allowance.FILES, section="files")
+
+
+def _remove(files: dict[str, list[FileEvent]], event: FileEvent, history: FileHistory) -> None:
+    """Take a moved or deleted file out of the index, or a folder with all its files."""
+    known = [key for key in files if key == event.key or key.startswith(f"{event.key}/")]
+    for key in known:
+        del files[key]
+    if event.new_key:
+        files[event.new_key] = [event]
+    elif known or not event.action.forced:  # `rm -f` succeeds even where there was no such file.
+        files[event.key] = [event]
+
+
+def _phrases(request: Request, events: list[FileEvent]) -> Iterator[str]:
+    """Tell a file's history: its latest reads, and the changes before and after them."""
+    reads = [place for place, event in enumerate(events) if event.action.verb == "read"]
+    if not reads:
+        yield from _changes(request, events)
+        return
+    # Line numbers from before a change may have shifted, so only the reads since the one before count.
+    start = reads[-1]
+    while start > 0 and (events[start - 1].action.verb == "read" or not events[start - 1].certain):
+        start -= 1
+    earlier = events[:start]
+    later = events[reads[-1] + 1 :]
+    yield from _changes(request, [event for event in earlier if event.certain])
+
+    parts = {_range(event): event.step for event in events[start:] if event.action.verb == "read"}
+    shown = [f"{part}{at(request, step)}".strip() for part, step in list(parts.items())[-_MOST_READS:]]
+    if len(parts) > _MOST_READS:
+        shown.insert(0, "…")
+    yield f"read {', '.join(shown)}".strip()
+
+    changes = ", ".join(_changes(request, later))
+    if any(event.certain for event in later):
+        yield f"changed since: {changes}"
+    elif changes:
+        yield changes
+    elif any(not event.certain for event in events[max(start, reads[0]) :]) or later:
+        yield "may have changed since"
+    else:
+        yield "no change seen since"
+
+
+def _changes(request: Request, events: list[FileEvent]) -> Iterator[str]:
+    steps: dict[str, list[int]] = {}
+    for event in events:
+        verb = event.action.verb
+        if event.certain and verb != "read":
+            words = {"write": "written", "edit": "edited", "delete": "deleted"}
+            phrase = words.get(verb) or f"moved here from {one_line(event.action.path, _LONGEST_PATH)}"
+            steps[phrase] = [*steps.pop(phrase, ()), event.step]
+            steps.pop("may have been moved or removed", None)
+        elif verb in ("rename", "delete"):
+            steps["may have been moved or removed"] = [event.step]
+    for phrase, indexes in steps.items():
+        if len(set(indexes)) > _MOST_HANDLES:
+            yield f"{phrase} in {len(set(indexes))} steps{at(request, indexes[-1]).replace('(', '(last ')}"
+        else:
+            yield f"{phrase}{at(request, *indexes)}"
+
+
+def _range(event: FileEvent) -> str:
+    assert event.call is not None
+    return _lines_shown(event.call, event.action)
+
+
+@lru_cache(maxsize=256)
+def _lines_shown(call: Call, read: Action) -> str:
+    """Say which lines of its file a read showed. Where that is not certain, say less."""
+    output = unwrapped(call.output)
+    if _TRUNCATED.search(output):
+        return "in part"
+    if actions(call) != (read,):  # The output holds other things too.
+        if read.last_line:
+            return f"lines {read.line}-{read.last_line} at most"
+        return "whole" if read.line == 1 else "in part"
+
+    lines = _MORE_LINES.sub("", output).rstrip("\n").split("\n")
+    blocks = numbered_blocks(lines)
+    if blocks and blocks[0].start < 3 and (blocks[0].gutter.is_distinctive or script(call) is None):
+        if len(blocks[0].lines) >= len(lines) - 5:
+            return f"lines {blocks[0].first}-{blocks[0].last}"
+        return "in part"
+    if read.line is None:
+        return "in part"
+    # Hosts trim blank lines at the ends of an output, so a count may be a few lines short.
+    last_line = read.line + len(lines) - 1
+    if read.last_line and read.last_line - last_line < 3:
+        last_line = read.last_line
+    return f"lines {read.line}-{last_line}"

@@ -1,0 +1,138 @@
+"""The index of files, and the reads that stay in view."""
+
+import json
+
+import pytest
+
+from dost_plugin.testing import Chat
+from tests.support.chats import source
+from tests.support.digests import bash, digest, dull, files, started, view
+
+PATCH = "*** Begin Patch\n*** Update File: lib/tax.py\n@@\n-x\n+y\n*** End Patch"
+TAX = "RATE = 19\nLIMIT = 10"
+
+
+def numbered(first, last):
+    return "\n".join(f"{n:>6}\tquery_{n} = {n}" for n in range(first, last + 1))
+
+
+def edit(chat, path, new="LIMIT = 250"):
+    return chat.call("edit", {"path": path, "oldString": "LIMIT = 10", "newString": new}, "Edited.")
+
+
+def long_after(chat):
+    return view(dull(chat))
+
+
+def test_a_long_file_is_named_with_its_ranges_and_handles():
+    chat = started()
+    for first in (1, 501, 1001):
+        chat.call("read", {"path": "db.py", "offset": first}, numbered(first, first + 499))
+    expected = "db.py: read lines 1-500 (m2), lines 501-1000 (m3), lines 1001-1500 (m4); no change seen since"
+    assert expected in view(chat)
+
+
+def test_a_read_that_the_host_cut_claims_no_range():
+    text = view(bash(started(), "cat db.py", "a = 1\n…9000 tokens truncated…\nz = 26"))
+    assert files(text) == ["db.py: read in part; no change seen since"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "ENOENT: no such file or directory, access 'ghost.py'",
+        "Datei ghost.py nicht gefunden",
+        "File does not exist.\nDid you mean host.py?",
+    ],
+)
+def test_a_read_that_failed_is_shown_and_not_listed(answer):
+    chat = started().call("read", {"path": "ghost.py"}, answer)
+    text = view(bash(chat, "cat ghost.py", "cat: ghost.py: No such file or directory"))
+    assert files(text) == [] and answer.partition("\n")[0] in text
+
+
+@pytest.mark.parametrize("other", ["~/shop/tax.py", "tax.py", "./tax.py", "/home/ana/shop/lib/../tax.py"])
+@pytest.mark.parametrize("edit_first", [False, True])
+def test_one_file_under_two_names(other, edit_first):
+    first, second = (other, "/home/ana/shop/tax.py") if edit_first else ("/home/ana/shop/tax.py", other)
+    [line] = files(long_after(edit(started().call("read", {"path": first}, TAX), second)))
+    assert line.endswith("tax.py: read lines 1-2; changed since: edited")
+
+
+def test_two_files_of_one_name_stay_apart():
+    chat = started().call("read", {"path": "/home/ana/tax.py"}, TAX)
+    assert len(files(long_after(edit(chat, "/home/bo/tax.py")))) == 2
+
+
+@pytest.mark.parametrize(
+    ("script", "output", "expected"),
+    [
+        ("mv a.sh b.sh", "", ["b.sh: moved here from a.sh"]),
+        ("mv a.sh b.sh && ./b.sh", "hello", ["a.sh: written; may have been moved or removed"]),
+        ("rm *.sh", "", ["a.sh: written; may have been moved or removed"]),
+    ],
+)
+def test_a_file_that_was_moved_is_not_listed_as_there(script, output, expected):
+    chat = started().call("write", {"path": "a.sh", "content": "echo hello"}, "Wrote it.")
+    assert files(long_after(bash(chat, script, output))) == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("bash", {"command": "sed -i s/a/b/ lib/*.py"}),
+        ("bash", {"command": "ls | xargs sed -i s/a/b/"}),
+        ("bash", {"command": "ruff format lib"}),
+        ("bash", {"command": "prettier --write ."}),
+        ("bash", {"command": "git restore ."}),
+        ("bash", {"command": "git checkout main -- lib"}),
+        ("bash", {"command": "git apply fix.patch"}),
+        ("exec", f"await tools.apply_patch({PATCH!r})"),
+        ("exec", f"await tools.apply_patch({json.dumps(PATCH.splitlines())}.join('\\n'))"),
+        ("exec", f'await tools.exec_command({{cmd: "ls"}}); await tools.apply_patch(`{PATCH}`)'),
+        ("Agent", {}),
+    ],
+)
+def test_a_read_is_in_doubt_after_a_call_that_may_have_changed_its_file(tool, arguments):
+    text = view(started().call("read", {"path": "lib/tax.py"}, TAX).call(tool, arguments, ""))
+    assert TAX not in text and files(text) == ["lib/tax.py: read lines 1-2; may have changed since"]
+
+
+def test_a_read_stays_current_while_calls_look_test_or_edit_other_files():
+    chat = bash(started().call("read", {"path": "lib/tax.py"}, TAX), "git status && pytest | tail", "ok")
+    assert "lib/tax.py: read lines 1-2; no change seen since" in files(view(edit(chat, "cart.py")))
+
+
+def working(**settings):
+    chat = dull(started(**settings), 20).call("read", {"path": "tax.py"}, source("tax", 100))
+    return bash(edit(chat, "tax.py"), "pytest", "3 passed in 1s")
+
+
+def test_a_file_that_is_being_worked_on_stays_whole_with_its_edits_ahead_of_the_digest():
+    text = view(working())
+    assert text.index(source("tax", 100)) < text.index(digest(text)) and "LIMIT = 250" in text
+
+
+def test_that_read_goes_once_the_agent_has_moved_on_or_with_no_detail():
+    assert source("tax", 100) not in long_after(working())
+    assert source("tax", 100) not in view(working(detail=0))
+
+
+def test_a_read_never_stays_without_a_later_edit_of_its_file():
+    text = view(edit(working(), "tax.py", new=source("huge", 900)))
+    assert source("tax", 100) not in text
+
+
+def test_the_users_messages_stay_in_the_users_role_when_steps_stay():
+    chat = working().say("Done.").user("Never round the tax.")
+    view(chat)
+    [message] = [
+        m for m in chat.send().messages if "<user>\nNever round" in json.dumps(m).replace("\\n", "\n")
+    ]
+    assert message["role"] == "user" and "pytest" not in json.dumps(message)
+
+
+def test_a_preset_that_folds_every_turn_keeps_no_read():
+    chat = Chat(settings={"rules": {"fold": {"raw_turns": 1}}})
+    chat.messages = working().say("Done.").user("Next.").messages
+    assert source("tax", 100) not in view(chat)

@@ -10,11 +10,11 @@ from statistics import mean
 from unittest.mock import patch
 
 from benchmarks.tool_recall import load
-from dost_plugin import Dost
+from dost_plugin.api import Dost
 from dost_plugin.core.tokens import count as tokens
 from dost_plugin.providers.formats.parsing import HeadParser
 from dost_plugin.retrieval.models import OnnxEncoder
-from dost_plugin.retrieval.terms import spaced
+from dost_plugin.retrieval.terms import split_name
 from tests.support.encoders import minilm
 from tests.support.shared import SHARED
 
@@ -61,7 +61,7 @@ def carry_out(task, query, by_name):
     offered = task.send()
     for need in query["needs"]:
         serving = [need, *query.get("also_ok", {}).get(need, ())]
-        for words in [need] if by_name else [spaced(need.rpartition("__")[2]), need]:
+        for words in [need] if by_name else [split_name(need.rpartition("__")[2]), need]:
             if offered.isdisjoint(serving):
                 offered = task.search(words)
         offered = task.call(next(name for name in serving if name in offered))

@@ -11,7 +11,8 @@ from dost_plugin.cli._terminal import json_option, print_json, say, table
 from dost_plugin.core.errors import DostError, StoreError
 
 if TYPE_CHECKING:
-    from dost_plugin.retrieval.habits import Habits
+    from dost_plugin.retrieval.catalogue import Match
+    from dost_plugin.retrieval.usage import UsageRecord
     from dost_plugin.strategies.rules.tool_selection import ToolSelectionSettings
 
 
@@ -31,9 +32,9 @@ def tools(
 ) -> None:
     """Show the tools that this project calls, or how the tools in a file rank for QUERY."""
     from dost_plugin.reports.sessions import project_of
-    from dost_plugin.retrieval.habits import Habits
+    from dost_plugin.retrieval.usage import UsageRecord
     from dost_plugin.strategies.rules.tool_selection import ToolSelectionSettings
-    from dost_plugin.strategies.rules.tool_selection.learning import habits_of
+    from dost_plugin.strategies.rules.tool_selection.learning import load_usage
 
     if query is None and (file or encoder):
         raise click.UsageError("Ranking needs a QUERY: the words of a request, in quotes.")
@@ -43,25 +44,25 @@ def tools(
     settings = sessions.settings.rules.get("tool_selection") or ToolSelectionSettings()
     assert isinstance(settings, ToolSelectionSettings)
     if query is None or file is None:
-        _show_habits(habits_of(project_of(sessions, None)), settings, top, as_json)
+        _show_usage(load_usage(project_of(sessions, None)), settings, top, as_json)
         return
     try:
-        habits = habits_of(project_of(sessions, None)) if settings.learn else Habits()
+        usage = load_usage(project_of(sessions, None)) if settings.learn else UsageRecord()
     except StoreError as error:
         say(f"{error} Ranking without the project's record.", err=True)
-        habits = Habits()
-    _show_ranking(query, file, habits, settings, top or 15, encoder, as_json)
+        usage = UsageRecord()
+    _show_ranking(query, file, usage, settings, top or 15, encoder, as_json)
 
 
-def _show_habits(habits: Habits, settings: ToolSelectionSettings, top: int | None, as_json: bool) -> None:
-    shown = list(habits.tools.items())[:top]
+def _show_usage(usage: UsageRecord, settings: ToolSelectionSettings, top: int | None, as_json: bool) -> None:
+    shown = list(usage.tools.items())[:top]
     if as_json:
-        print_json(
-            {"tools": [{"name": name, **habit.model_dump(exclude={"words"})} for name, habit in shown]}
-        )
+        print_json({"tools": [{"name": name, **use.model_dump(exclude={"words"})} for name, use in shown]})
         return
     if shown:
-        rows = ([name, f"{h.weight:.1f}", f"{h.calls:,}", ", ".join(h.partners[:3])] for name, h in shown)
+        rows = (
+            [name, f"{use.weight:.1f}", f"{use.calls:,}", ", ".join(use.partners[:3])] for name, use in shown
+        )
         table(["Tool", "Weight", "Calls", "Called with"], rows, text_columns=(0, 3))
         say("\nWeight is a fading count of turns. `dost forget --project` clears the record.")
     else:
@@ -73,7 +74,7 @@ def _show_habits(habits: Habits, settings: ToolSelectionSettings, top: int | Non
 def _show_ranking(
     query: str,
     file: BinaryIO,
-    habits: Habits,
+    usage: UsageRecord,
     settings: ToolSelectionSettings,
     top: int,
     encoder: str | None,
@@ -81,7 +82,7 @@ def _show_ranking(
 ) -> None:
     from dost_plugin.providers.tool_file import read_tools
     from dost_plugin.retrieval.catalogue import Catalogue
-    from dost_plugin.retrieval.choice import choose
+    from dost_plugin.retrieval.choice import Ranker, choose
     from dost_plugin.retrieval.encoders import Encoders
     from dost_plugin.settings import paths
 
@@ -95,42 +96,53 @@ def _show_ranking(
         say(encoders.problem(name) or "", err=True)
     pinned = [tool.name for tool in declared if settings.pins(tool.name)]
     catalogue = Catalogue([tool for tool in declared if not settings.pins(tool.name)])
-    model = catalogue.ready(encoders, name)
-    sent = dict(choose(catalogue, model, habits, query, "", [], settings.max_tools))
-    ranking = catalogue.rank(query, model, top, habits)
-    means = f"keywords and {name}" if model else "keywords alone"
+    ranker = Ranker(catalogue, catalogue.ready_encoder(encoders, name), usage)
+    sent = {tool for tool, _ in choose(ranker, query, "", [], settings.max_tools)}
+    ranking = ranker.rank(query, top)
 
     if as_json:
-        rows = [
-            {"name": m.tool.name, "score": m.score, "bm25": m.keywords, "vector": m.similarity}
-            | {"habit": m.favour, "tokens": m.tool.tokens, "sent": m.tool.name in sent}
-            for m in ranking
-        ]
-        print_json({"encoder": name if model else None, "pinned": pinned, "ranking": rows})
+        rows = [_as_json(match, match.tool.name in sent) for match in ranking]
+        print_json({"encoder": name if ranker.encoder else None, "pinned": pinned, "ranking": rows})
         return
-    favoured = any(match.favour for match in ranking)
-    table(
-        ["#", "Tool", "Score", "BM25", "Vector", *["Habit"] * favoured, "Tokens", "Sent"],
-        (
-            [
-                str(rank),
-                match.tool.name,
-                f"{match.score:.2f}",
-                f"{match.keywords:.2f}",
-                "-" if match.similarity is None else f"{match.similarity:.2f}",
-                *[f"+{match.favour:.2f}" if match.favour else ""] * favoured,
-                f"{match.tool.tokens:,}",
-                "yes" if match.tool.name in sent else "",
-            ]
-            for rank, match in enumerate(ranking, 1)
-        ),
-        text_columns=(1, 6 + favoured),
-    )
-    say(f"\n{len(ranking)} of {len(catalogue.tools)} tools, by {means}.")
+    _print_table(ranking, sent)
+    method = f"keywords and {name}" if ranker.encoder else "keywords alone"
+    say(f"\n{len(ranking)} of {len(catalogue.tools)} tools, by {method}.")
     if pinned:
         say(f"Pinned, so always sent: {', '.join(pinned)}")
-    if not any(match.clear for match in ranking):
+    if not any(match.is_clear for match in ranking):
         say("No tool scores clearly. Later in a conversation, those of the turn before would stay.")
+
+
+def _as_json(match: Match, is_sent: bool) -> dict[str, object]:
+    return {
+        "name": match.tool.name,
+        "score": match.score,
+        "bm25": match.keywords,
+        "vector": match.similarity,
+        "habit": match.bonus,
+        "tokens": match.tool.tokens,
+        "sent": is_sent,
+    }
+
+
+def _print_table(ranking: list[Match], sent: set[str]) -> None:
+    columns = ["#", "Tool", "Score", "BM25", "Vector", "Habit", "Tokens", "Sent"]
+    if not any(match.bonus for match in ranking):
+        columns.remove("Habit")
+    rows = []
+    for rank, match in enumerate(ranking, 1):
+        cells = {
+            "#": str(rank),
+            "Tool": match.tool.name,
+            "Score": f"{match.score:.2f}",
+            "BM25": f"{match.keywords:.2f}",
+            "Vector": "-" if match.similarity is None else f"{match.similarity:.2f}",
+            "Habit": f"+{match.bonus:.2f}" if match.bonus else "",
+            "Tokens": f"{match.tool.tokens:,}",
+            "Sent": "yes" if match.tool.name in sent else "",
+        }
+        rows.append([cells[column] for column in columns])
+    table(columns, rows, text_columns=(columns.index("Tool"), columns.index("Sent")))
 
 
 COMMANDS = [tools]

@@ -1,5 +1,5 @@
 """Search by keywords and by meaning, over tools and over a session's past.
 
-`encoders` and `passages` are cheap to import. The other modules load numpy and more, so import them
-where they are needed.
+`encoders`, `files` and `usage` are quick to import. The other modules load numpy and more, so import them
+inside the function that needs them.
 """

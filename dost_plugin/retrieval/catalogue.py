@@ -12,35 +12,35 @@ import numpy as np
 
 from dost_plugin.core.conversation import Schema
 from dost_plugin.core.services import EncoderService
-from dost_plugin.retrieval.habits import Habits
-from dost_plugin.retrieval.models import Encoder, Vectors, unit
-from dost_plugin.retrieval.terms import Keywords, Scores, spaced, terms
+from dost_plugin.retrieval.models import Encoder, Vectors, normalise
+from dost_plugin.retrieval.terms import KeywordIndex, Scores, split_name, terms
+from dost_plugin.retrieval.usage import UsageRecord
 from dost_plugin.retrieval.vector_cache import embed
 
 # benchmarks/tool_recall.py measures what a change to these weights does.
 NAME_WEIGHT = 0.3
-"""Of the name's own vector, which finds a tool whose description is long or in another language."""
-PIECE_WEIGHT = 0.4
-"""Of the token that is closest to a tool: one telling word can drown in a long request."""
+"""The weight of the name's own vector. It finds a tool whose description is long or in another language."""
+TOKEN_WEIGHT = 0.4
+"""The weight of the request's token that is closest to a tool. One telling word can drown in a long text."""
 KEYWORD_WEIGHT = 0.6
 KEYWORD_DAMPING = 1.8
-"""Keyword scores are scaled by the best one plus this, so that a weak best match stays weak."""
-WHOLE_WEIGHT = 0.6
-"""Of the request as a whole; the rest goes to the part of it that suits a tool best."""
-LEVELLING = 0.75
+"""Keyword scores are divided by the best one plus this, so that a weak best match stays weak."""
+WHOLE_REQUEST_WEIGHT = 0.6
+"""The weight of the request as a whole. The rest goes to the part of it that suits a tool best."""
+WEAK_PART_LIFT = 0.75
 """How far a part with weak matches is lifted towards one with strong matches."""
-ON_MERIT = 3
-"""The first places go by the request alone, so that no habit shuts out a tool that is new to a project."""
-RELATED = 0.22
+PLACES_WITHOUT_BONUS = 3
+"""The first places go by the request alone, so that a project's record never shuts out a new tool."""
+RELATED_SIMILARITY = 0.22
 CLEAR_SIMILARITY = 0.35
 CLEAR_KEYWORDS = 0.5
 INDEXING_SECONDS = 3
 """How long a request waits for new tools to be embedded. Keywords serve until that is done."""
 
-_SHORTLIST = 50
+_SHORTLIST = 50  # The tools that are compared with single tokens.
 _MOST_PARTS = 8
-_QUERY_END = 500  # characters; around pasted text, the request is at the start or the end
-_TOOL_TEXT = 4000
+_QUERY_END = 500  # Characters. Around pasted text, the request is at the start or at the end.
+_TOOL_TEXT = 4000  # Characters of a description.
 _PART_END = re.compile(r"(?<=[.?!;])\s+|(?<=[。？！；])|\n+|,?\s+(?:and|then)\s+")
 
 
@@ -52,22 +52,25 @@ class Match:
     """BM25, where 1 is the most that one word can give."""
     similarity: float | None
     """None without an encoder."""
-    favour: float
-    """What the project's habits add to the score."""
+    bonus: float
+    """What the project's record of its tools adds to the score."""
 
     @property
-    def clear(self) -> bool:
-        """One shared word may be chance, unless the encoder too sees some likeness."""
-        if self.similarity is None or self.similarity >= RELATED:
-            return self.keywords >= CLEAR_KEYWORDS or (self.similarity or 0) >= CLEAR_SIMILARITY
-        return self.keywords >= 2 * CLEAR_KEYWORDS
+    def is_clear(self) -> bool:
+        if self.similarity is None:
+            return self.keywords >= CLEAR_KEYWORDS
+        if self.similarity < RELATED_SIMILARITY:  # One shared word may be chance, so it takes two.
+            return self.keywords >= 2 * CLEAR_KEYWORDS
+        return self.keywords >= CLEAR_KEYWORDS or self.similarity >= CLEAR_SIMILARITY
 
     @property
-    def plausible(self) -> bool:
-        return self.keywords > 0 or (self.similarity or 0) >= RELATED
+    def is_plausible(self) -> bool:
+        return self.keywords > 0 or (self.similarity or 0) >= RELATED_SIMILARITY
 
 
 class Catalogue:
+    """A search index over a list of tools."""
+
     def __init__(self, tools: Sequence[Schema]) -> None:
         self.tools = tools
         self._details = [
@@ -75,93 +78,98 @@ class Catalogue:
             for tool in tools
         ]
         # The name counts three times, the description twice and the parameters once.
-        self._keywords = Keywords(
+        self._keywords = KeywordIndex(
             [
                 terms(tool.name) * 3 + terms(tool.description[:_TOOL_TEXT]) + terms(text)
                 for tool, text in zip(tools, self._details, strict=True)
             ]
         )
-        self._places = {tool.name: at for at, tool in enumerate(tools)}
-        self._rarest = math.log(1 + (len(tools) - 0.5) / 1.5)  # BM25's weight for a word of one tool alone
-        self._indexing: dict[str, threading.Thread] = {}
+        self._indexes = {tool.name: index for index, tool in enumerate(tools)}
+        self._rarest_word_score = math.log(1 + (len(tools) - 0.5) / 1.5)  # For a word of one tool alone.
+        self._embedding_threads: dict[str, threading.Thread] = {}
         self._vectors: dict[str, Vectors] = {}
         self._lock = threading.Lock()
 
-    def ready(self, encoders: EncoderService, name: str | None) -> Encoder | None:
-        """The encoder, once it is loaded and has embedded these tools."""
+    def ready_encoder(self, encoders: EncoderService, name: str | None) -> Encoder | None:
+        """Return the encoder with this name, once it is loaded and has embedded these tools."""
         encoder: Encoder | None = encoders.get(name)
         if encoder is None or not self.tools:
             return None
+        timeout: float = 0  # Only the request that starts the embedding waits for it.
         with self._lock:
-            if new := encoder.key not in self._indexing:
-                thread = threading.Thread(target=self._index, args=(encoder, encoders.home), daemon=True)
-                self._indexing[encoder.key] = thread
+            if encoder.key not in self._embedding_threads:
+                thread = threading.Thread(target=self._embed, args=(encoder, encoders.home), daemon=True)
+                self._embedding_threads[encoder.key] = thread
                 thread.start()
-        self._indexing[encoder.key].join(None if encoders.patient else INDEXING_SECONDS * new)
+                timeout = INDEXING_SECONDS
+        self._embedding_threads[encoder.key].join(None if encoders.patient else timeout)
         return encoder if encoder.key in self._vectors else None
 
     def rank(
-        self, query: str, encoder: Encoder | None, limit: int, habits: Habits | None = None
+        self, query: str, encoder: Encoder | None, limit: int, usage: UsageRecord | None = None
     ) -> list[Match]:
-        """The best tools first. `encoder` is what `ready` gave."""
+        """Return the best tools first. `encoder` must come from `ready_encoder`.
+
+        A request may ask for several things, so each tool is scored against the whole request and against
+        each of its parts. In the matrices below, row 0 is the whole, each part has a further row, and each
+        tool has a column.
+        """
         if not self.tools:
             return []
         parts = split_request(query)
-        words = [terms(part) for part in parts]
-        # Row 0 is the whole request, and each of its parts has a further row.
-        whole = [word for each in words for word in each]
-        keywords = np.stack([self._keywords.scores(each) for each in [whole, *words]]) / self._rarest
+        part_terms = [terms(part) for part in parts]
+        all_terms = [term for each in part_terms for term in each]
+        keywords = np.stack([self._keywords.scores(each) for each in [all_terms, *part_terms]])
+        keywords = keywords / self._rarest_word_score
+
         similarity = np.zeros_like(keywords)
         if encoder:
-            asked, pieces = encoder.encode_parts(parts)
-            similarity = _dot(asked, self._vectors[encoder.key])
-        rows = similarity + KEYWORD_WEIGHT * keywords / (
-            keywords.max(axis=1, keepdims=True) + KEYWORD_DAMPING
-        )
-        best = rows[1:].max(axis=1, keepdims=True)
-        levelled = rows[1:] + LEVELLING * (best.max() - best) * (rows[1:] > 0)
-        scores = WHOLE_WEIGHT * rows[0] + (1 - WHOLE_WEIGHT) * levelled.max(axis=0)
+            part_vectors, token_vectors = encoder.encode_parts(parts)
+            similarity = _dot(part_vectors, self._vectors[encoder.key])
+        scores = _combine(similarity, keywords)
         if encoder:
             shortlist = np.argsort(-scores)[:_SHORTLIST]
-            closest = _dot(pieces, self._vectors[encoder.key][shortlist]).max(axis=0, initial=0)
-            scores[shortlist] += PIECE_WEIGHT * closest
-        favour = np.zeros_like(scores)
-        for name, added in habits.favour(whole).items() if habits else ():
-            if name in self._places:
-                favour[self._places[name]] = added
+            closest_token = _dot(token_vectors, self._vectors[encoder.key][shortlist]).max(axis=0, initial=0)
+            scores[shortlist] += TOKEN_WEIGHT * closest_token
+
+        bonuses = np.zeros_like(scores)
+        if usage:
+            for name, bonus in usage.bonuses(all_terms).items():
+                if name in self._indexes:
+                    bonuses[self._indexes[name]] = bonus
         return [
             Match(
-                self.tools[at],
-                float(scores[at]),
-                float(keywords[0, at]),
-                float(similarity[:, at].max()) if encoder else None,
-                float(favour[at]),
+                self.tools[index],
+                float(scores[index]),
+                float(keywords[0, index]),
+                float(similarity[:, index].max()) if encoder else None,
+                float(bonuses[index]),
             )
-            for at in _best(scores, favour, limit)
+            for index in _best_indexes(scores, bonuses, limit)
         ]
 
-    def like(self, name: str, encoder: Encoder | None) -> list[str]:
-        """The tools that resemble this one, the closest first."""
-        at = self._places[name]
+    def similar_to(self, name: str, encoder: Encoder | None) -> list[str]:
+        """Return the names of the tools that resemble this one, the closest first."""
+        own = self._indexes[name]
         if encoder:
             vectors = self._vectors[encoder.key]
-            scores = _dot(vectors[at : at + 1], vectors)[0]
+            scores = _dot(vectors[own : own + 1], vectors)[0]
         else:
-            scores = self._keywords.scores(terms(f"{name} {self._details[at]}"))
-        return [self.tools[at].name for at in np.argsort(-scores, kind="stable") if scores[at] > 0]
+            scores = self._keywords.scores(terms(f"{name} {self._details[own]}"))
+        return [self.tools[index].name for index in np.argsort(-scores, kind="stable") if scores[index] > 0]
 
-    def _index(self, encoder: Encoder, home: Path) -> None:
-        names = [spaced(tool.name) for tool in self.tools]
+    def _embed(self, encoder: Encoder, home: Path) -> None:
+        names = [split_name(tool.name) for tool in self.tools]
         texts = [f"{name}: {details}" for name, details in zip(names, self._details, strict=True)]
         of_texts, of_names = np.split(embed(texts + names, encoder, home), 2)
-        self._vectors[encoder.key] = unit(of_texts + NAME_WEIGHT * of_names)
+        self._vectors[encoder.key] = normalise(of_texts + NAME_WEIGHT * of_names)
 
 
 _recent: deque[Catalogue] = deque(maxlen=8)
 
 
 def catalogue_of(tools: Sequence[Schema]) -> Catalogue:
-    """Sessions mostly share their tools, so they share the index."""
+    """Return an index over these tools. Sessions mostly have the same tools, so recent indexes are reused."""
     tools = tuple(tools)
     catalogue = next((each for each in list(_recent) if each.tools == tools), None)
     if catalogue is None:
@@ -171,21 +179,35 @@ def catalogue_of(tools: Sequence[Schema]) -> Catalogue:
 
 
 def split_request(query: str) -> list[str]:
-    """Sentences and clauses, each of which may need a tool of its own. Scraps join their neighbour."""
+    """Split a request into sentences and clauses, each of which may need a tool of its own."""
     if len(query) > 2 * _QUERY_END:
         query = f"{query[:_QUERY_END]}\n{query[-_QUERY_END:]}"
     cuts = [0]
     for gap in _PART_END.finditer(query):
-        if len(terms(query[cuts[-1] : gap.start()])) > 1 and len(terms(query[gap.end() :][:80])) > 1:
+        before = query[cuts[-1] : gap.start()]
+        after = query[gap.end() : gap.end() + 80]
+        if len(terms(before)) > 1 and len(terms(after)) > 1:  # A single word joins its neighbour.
             cuts.append(gap.end())
     cuts = cuts[:: math.ceil(len(cuts) / _MOST_PARTS)]
     return [query[start:end] for start, end in zip(cuts, [*cuts[1:], len(query)], strict=True)]
 
 
-def _best(scores: Scores, favour: Scores, limit: int) -> list[int]:
-    on_merit = np.argsort(-scores, kind="stable")[:ON_MERIT]
-    favoured = np.argsort(-(scores + favour), kind="stable")[:limit]
-    return list(dict.fromkeys([*on_merit, *favoured]))[:limit]
+def _combine(similarity: Scores, keywords: Scores) -> Scores:
+    """Turn the rows for a request and for its parts into one score for each tool."""
+    best_keywords = keywords.max(axis=1, keepdims=True)
+    rows = similarity + KEYWORD_WEIGHT * keywords / (best_keywords + KEYWORD_DAMPING)
+    whole = rows[0]
+    parts = rows[1:]
+    best_of_part = parts.max(axis=1, keepdims=True)
+    lifted = parts + WEAK_PART_LIFT * (best_of_part.max() - best_of_part) * (parts > 0)
+    scores: Scores = WHOLE_REQUEST_WEIGHT * whole + (1 - WHOLE_REQUEST_WEIGHT) * lifted.max(axis=0)
+    return scores
+
+
+def _best_indexes(scores: Scores, bonuses: Scores, limit: int) -> list[int]:
+    without_bonus = np.argsort(-scores, kind="stable")[:PLACES_WITHOUT_BONUS]
+    with_bonus = np.argsort(-(scores + bonuses), kind="stable")[:limit]
+    return list(dict.fromkeys([*without_bonus, *with_bonus]))[:limit]
 
 
 def _dot(asked: Vectors, tools: Vectors) -> Scores:
@@ -195,7 +217,7 @@ def _dot(asked: Vectors, tools: Vectors) -> Scores:
 
 
 def _parameter_text(schema: object, depth: int = 6) -> Iterator[str]:
-    """The names, descriptions and choices in a JSON Schema, which may be malformed."""
+    """Yield the names, descriptions and choices in a JSON Schema, which may be malformed."""
     if not isinstance(schema, dict) or not depth:
         return
     if isinstance(description := schema.get("description"), str):
@@ -205,7 +227,7 @@ def _parameter_text(schema: object, depth: int = 6) -> Iterator[str]:
     for key in ("properties", "$defs"):
         if isinstance(members := schema.get(key), dict):
             for name, member in members.items():
-                yield spaced(str(name))
+                yield split_name(str(name))
                 yield from _parameter_text(member, depth - 1)
     for key in ("items", "anyOf", "oneOf", "allOf"):
         nested = schema.get(key)

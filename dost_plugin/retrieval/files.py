@@ -25,12 +25,12 @@ class ModelFiles:
 
 
 def on_disk(name: str) -> ModelFiles | None:
-    """Never uses the network. None means that the model must be downloaded."""
+    """Find a model without using the network. None means that it must be downloaded."""
     from huggingface_hub import try_to_load_from_cache
 
     folder = Path(name).expanduser()
     if folder.is_dir():
-        if files := _choose(lambda file: folder / file if (folder / file).is_file() else None):
+        if files := _find_files(lambda file: folder / file if (folder / file).is_file() else None):
             return files
         raise DostError(f"the folder must hold {_EXPECTED}")
     if folder.is_absolute() or name.startswith("."):
@@ -40,7 +40,7 @@ def on_disk(name: str) -> ModelFiles | None:
         path = try_to_load_from_cache(name, file)
         return Path(path) if isinstance(path, str) else None
 
-    return _choose(cached)
+    return _find_files(cached)
 
 
 def download(name: str) -> ModelFiles:
@@ -53,21 +53,25 @@ def download(name: str) -> ModelFiles:
             return Path(hf_hub_download(name, file))
         except LocalEntryNotFoundError as error:
             if isinstance(error.__cause__, HfHubHTTPError) and error.__cause__.response.status_code == 404:
-                return None  # a mirror says no more than this of a file that the model lacks
+                return None  # This is how a mirror says that the model lacks the file.
             raise DostError(f"the hub did not serve it: {error.__cause__ or error}") from error
         except EntryNotFoundError:
             return None
 
-    if files := _choose(fetch):
+    if files := _find_files(fetch):
         return files
     raise DostError(f"the repository must hold {_EXPECTED}")
 
 
-def _choose(fetch: Callable[[str], Path | None]) -> ModelFiles | None:
-    config, tokenizer = fetch("config.json"), fetch("tokenizer.json")
+def _find_files(fetch: Callable[[str], Path | None]) -> ModelFiles | None:
+    config = fetch("config.json")
+    tokenizer = fetch("tokenizer.json")
     if not tokenizer:
         return None
     # A model2vec repository may carry an ONNX export too, and a transformer has safetensors of its own.
-    static = config and json.loads(config.read_bytes()).get("model_type", "model2vec") == "model2vec"
-    weights = next(filter(None, map(fetch, ("model.safetensors",) if static else _ONNX)), None)
-    return ModelFiles(weights, tokenizer) if weights else None
+    is_static = config and json.loads(config.read_bytes()).get("model_type", "model2vec") == "model2vec"
+    candidates = ("model.safetensors",) if is_static else _ONNX
+    for candidate in candidates:
+        if weights := fetch(candidate):
+            return ModelFiles(weights, tokenizer)
+    return None

@@ -14,7 +14,7 @@ Vectors = NDArray[np.float32]
 
 MAX_TOKENS = 256
 _MAX_CHARACTERS = MAX_TOKENS * 16
-_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can carry a lone one; tokenizers refuse it
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can carry a lone one, and tokenizers refuse it.
 
 
 class Encoder(ABC):
@@ -28,16 +28,16 @@ class Encoder(ABC):
             """Names the weights, so that cached vectors never outlive a change of model."""
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        """One row of unit length for each of one or more texts. Long texts are cut."""
-        return unit(self._embed([_readable(text) for text in texts]))
+        """Return a row of length 1 for each of one or more texts. Long texts are cut."""
+        return normalise(self._embed([_readable(text) for text in texts]))
 
     def encode_parts(self, parts: Sequence[str]) -> tuple[Vectors, Vectors]:
-        """Rows for a whole text and then each of its parts; and rows for its smallest meaningful pieces."""
+        """Return rows for the whole text and each of its parts, and then rows for its smallest pieces."""
         vectors = self.encode(["".join(parts), *parts])
         return vectors, vectors[1:]
 
     def understands(self, text: str) -> bool:
-        """False for made-up words. They break into scraps, whose vector is close to any other jumble."""
+        """Whether the text is real words. Made-up ones break into scraps, which all have similar vectors."""
         if not text.isascii():
             return True
         return len(text) >= 2.5 * len(self._tokenizer.encode(text, add_special_tokens=False).ids)
@@ -58,7 +58,7 @@ class OnnxEncoder(Encoder):
         self._tokenizer.enable_truncation(MAX_TOKENS)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # the other cores are the agent's
+        options.intra_op_num_threads = 1  # The other cores are the agent's.
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
@@ -70,11 +70,13 @@ class OnnxEncoder(Encoder):
     def encode_parts(self, parts: Sequence[str]) -> tuple[Vectors, Vectors]:
         """One pass serves for all: a part is the mean of its tokens, which are the smallest pieces."""
         tokens = self._tokenizer.encode(_readable("".join(parts)))
-        states, ends = self._states(tokens.ids), np.cumsum([len(part) for part in parts])
+        states = self._states(tokens.ids)
+        ends = np.cumsum([len(part) for part in parts])
+        # For each token, the index of the part that it is in.
         owners = np.searchsorted(ends, [start for start, _ in tokens.offsets], side="right")
         owners[np.array(tokens.special_tokens_mask, bool)] = -1
         sums = [states[owners == number].sum(axis=0) for number in range(len(parts))]
-        return unit(np.stack([states.sum(axis=0), *sums])), unit(states[owners >= 0])
+        return normalise(np.stack([states.sum(axis=0), *sums])), normalise(states[owners >= 0])
 
     def _states(self, tokens: list[int]) -> Vectors:
         ids = np.array([tokens], np.int64)
@@ -101,6 +103,6 @@ def _readable(text: str) -> str:
     return _SURROGATE.sub(" ", text[:_MAX_CHARACTERS])
 
 
-def unit(vectors: Vectors) -> Vectors:
-    """Each row scaled to length 1; a row of zeros stays."""
+def normalise(vectors: Vectors) -> Vectors:
+    """Scale each row to length 1. A row of zeros stays as it is."""
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9), np.float32)

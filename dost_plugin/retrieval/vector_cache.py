@@ -1,4 +1,4 @@
-"""The vectors of tool texts on disk, by a hash of the model and the text. No session's text comes here."""
+"""Caches the vectors of tools on disk, by a hash of the model and the text. No session's text comes here."""
 
 import hashlib
 import sqlite3
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dost_plugin.retrieval.background import native
+from dost_plugin.retrieval.encoders import native_code
 from dost_plugin.retrieval.models import Encoder, Vectors
 
 _MOST_ROWS = 40_000
@@ -16,7 +16,7 @@ _BATCH = 16
 
 
 def embed(texts: Sequence[str], encoder: Encoder, home: Path) -> Vectors:
-    """Embeds only what is new. A cache that cannot be used costs time and nothing else."""
+    """Return a vector for each text, computing only the new ones. A broken cache only costs time."""
     path = home / "vectors.sqlite3"
     keys = [hashlib.sha256(f"{encoder.key} {text}".encode(errors="replace")).digest() for text in texts]
     rows: dict[bytes, bytes] = {}
@@ -26,7 +26,7 @@ def embed(texts: Sequence[str], encoder: Encoder, home: Path) -> Vectors:
     new = list({key: text for key, text in zip(keys, texts, strict=True) if key not in rows}.items())
     for start in range(0, len(new), _BATCH):
         batch = dict(new[start : start + _BATCH])
-        with native():
+        with native_code():
             vectors = encoder.encode(list(batch.values()))
         made = {key: vector.tobytes() for key, vector in zip(batch, vectors, strict=True)}
         rows |= made
@@ -48,6 +48,6 @@ def _open(path: Path) -> Iterator[sqlite3.Connection]:
             database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
             yield database
     except sqlite3.DatabaseError as error:
-        if not isinstance(error, sqlite3.OperationalError):  # damaged, not just busy: start afresh
+        if not isinstance(error, sqlite3.OperationalError):  # It is damaged, and not just busy.
             path.unlink()
         raise

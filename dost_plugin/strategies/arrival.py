@@ -6,9 +6,17 @@ from dataclasses import dataclass
 
 from dost_plugin.core.conversation import At, Call, Step
 from dost_plugin.core.request import Request
-from dost_plugin.reading import actions, command, only_looks, polls, printed_files, returns_message, searches
-from dost_plugin.reading.call_patterns import call_matches
-from dost_plugin.reading.calls import is_inert
+from dost_plugin.reading import (
+    actions,
+    call_matches,
+    command,
+    is_inert,
+    only_looks,
+    polls,
+    printed_files,
+    returns_message,
+    searches,
+)
 
 CLIPPED = "a long result"
 """The reason of an edit that leaves out lines which stand nowhere else in the view."""

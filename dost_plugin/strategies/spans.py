@@ -1,9 +1,13 @@
-"""Reads a `compress` call: its arguments as models really write them, and the steps that it meant."""
+"""Reads `compress` calls: which steps the model meant, and what it wrote about them.
+
+A call names its steps by handle, and handles are numbered afresh when a session's store is lost. So DOST's
+answer carries a checksum of the first and the last step. The answer stays in the host's transcript, and the
+checksum finds the same steps again under any numbers.
+"""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,85 +15,104 @@ from dost_plugin.core.conversation import Call, Step, handle_number
 from dost_plugin.core.request import Request
 from dost_plugin.core.toolbox import own_name
 
-COMPRESSED, KEPT, REFUSAL = "Compressed", "Kept your summary", "Error:"
-"""How the answers to a call begin."""
-_WRAPPING = 200  # characters that a host may put before an answer
-_MARK = 6  # characters of a step's key
-_SEAL = re.compile(rf"#(\w{{{_MARK}}})(\w{{{_MARK}}})\b")
+COMPRESSED = "Compressed"
+"""How the answer to a call starts if its summary takes effect at once."""
+KEPT = "Kept your summary"
+"""How it starts if the summary only waits for the next digest."""
+REFUSAL = "Error:"
+
+_ANSWER_START = 200  # Characters that a host may put before an answer.
+_KEY_LENGTH = 6  # Characters of each step's key in a checksum.
+_CHECKSUM = re.compile(rf"#(\w{{{_KEY_LENGTH}}})(\w{{{_KEY_LENGTH}}})\b")
 
 
 @dataclass(frozen=True)
 class Span:
     first: int | None
-    """A step's number; None where the model gave no handle."""
+    """A step's number, or None where the model gave no handle."""
     last: int | None
     summary: str
     waits: bool = False
-    """It was written for the digest, and hides nothing by itself."""
+    """The summary was written for the digest, and hides nothing by itself."""
 
     @property
     def numbers(self) -> range:
-        """Of the steps that it names, whichever end the model gave first."""
-        low, high = sorted((self.first or 0, self.last or 0))
-        return range(low, high + 1) if low else range(0)
+        """The numbers of the steps that it names, whichever end the model gave first."""
+        if not self.first or not self.last:
+            return range(0)
+        return range(min(self.first, self.last), max(self.first, self.last) + 1)
 
 
-def read_spans(arguments: Mapping[str, Any]) -> list[Span]:
-    listed = arguments.get("spans", arguments)  # several at once, as the tool of 0.1 took them
-    if isinstance(listed, str):
-        with suppress(ValueError, RecursionError):
-            listed = json.loads(listed, strict=False)
-    spans = []
-    for span in listed if isinstance(listed, list) else [listed]:
-        if isinstance(span, Mapping):
-            first, summary = handle_number(span.get("from")), span.get("summary")
-            last = handle_number(span["to"]) if span.get("to") else first
-            spans.append(Span(first, last, summary.strip() if isinstance(summary, str) else ""))
-    return spans
+def read_span(arguments: Mapping[str, Any]) -> Span:
+    first = handle_number(arguments.get("from"))
+    last = handle_number(arguments["to"]) if arguments.get("to") else first
+    summary = arguments.get("summary")
+    return Span(first, last, summary.strip() if isinstance(summary, str) else "")
 
 
-def accepted_spans(call: Call) -> list[Span]:
-    """The spans of a call in the history, unless it is another tool's or was refused."""
-    if own_name(call.tool) != "compress" or call.result is None or REFUSAL in call.output[:_WRAPPING]:
-        return []
-    return [] if call.result.is_error else read_spans(call.arguments)
+def checksum(first: Step, last: Step) -> str:
+    return f"#{first.key[:_KEY_LENGTH]}{last.key[:_KEY_LENGTH]}"
 
 
-def seal(first: Step, last: Step) -> str:
-    """Goes in the answer, and so in the host's history. Handles are dealt afresh when a store is lost."""
-    return f"#{first.key[:_MARK]}{last.key[:_MARK]}"
+def is_accepted_compress(call: Call) -> bool:
+    """Whether this is a call to `compress` that has been answered, and not with a refusal."""
+    if own_name(call.tool) != "compress" or call.result is None:
+        return False
+    return not call.result.is_error and REFUSAL not in call.output[:_ANSWER_START]
 
 
 def placed_spans(request: Request, call: Call) -> list[Span]:
-    """The accepted spans, by the numbers that their steps have now. Those whose steps are gone drop out."""
-    spans = accepted_spans(call)
-    answer = _answer(request, call) if spans else None
+    """Return an accepted call's spans, with the numbers that their steps have now, if they still exist."""
+    answer = _original_answer(request, call) if is_accepted_compress(call) else None
     if answer is None:
         return []
-    if not (seals := _SEAL.findall(answer)):  # 0.1 wrote none
+    spans = _stored_spans(call.arguments)
+    checksums = _CHECKSUM.findall(answer)
+    if not checksums:  # Sessions from version 0.1 have none.
         return spans
-    earlier, waits = request.history[: call.step], KEPT in answer[:_WRAPPING]
-    placed = (
-        Span(_number(earlier, first, span.first), _number(earlier, last, span.last), span.summary, waits)
-        for span, (first, last) in zip(spans, seals, strict=False)
-    )
-    return [span for span in placed if span.first and span.last]
+
+    earlier_steps = request.history[: call.step]
+    placed = []
+    for span, (first_key, last_key) in zip(spans, checksums, strict=False):
+        first = _current_number(earlier_steps, first_key, span.first)
+        last = _current_number(earlier_steps, last_key, span.last)
+        if first and last:
+            placed.append(Span(first, last, span.summary, waits=KEPT in answer[:_ANSWER_START]))
+    return placed
 
 
-def _answer(request: Request, call: Call) -> str | None:
-    """As DOST gave it: hosts blank old results. None if it is not known."""
-    if _accepts(call.output):
+def _stored_spans(arguments: Mapping[str, Any]) -> list[Span]:
+    """Stored sessions can hold a list under `spans`, perhaps as a string, which the tool no longer takes."""
+    listed = arguments.get("spans", arguments)
+    if isinstance(listed, str):
+        try:
+            listed = json.loads(listed, strict=False)
+        except (ValueError, RecursionError):
+            return []
+    items = listed if isinstance(listed, list) else [listed]
+    return [read_span(item) for item in items if isinstance(item, Mapping)]
+
+
+def _original_answer(request: Request, call: Call) -> str | None:
+    """Return the answer as DOST gave it, or None if that is not known. Hosts blank old results."""
+    if _is_acceptance(call.output):
         return call.output
     key = request.history[call.step].key
-    stored = (old for step in request.archive() if step.key == key for old in step.calls)
-    answers = (old.output for old in stored if (old.id, old.signature) == (call.id, call.signature))
-    return next(filter(_accepts, answers), None)
+    for step in request.archive():
+        if step.key != key:
+            continue
+        for stored in step.calls:
+            if stored.id == call.id and stored.signature == call.signature and _is_acceptance(stored.output):
+                return stored.output
+    return None
 
 
-def _accepts(answer: str) -> bool:
-    return COMPRESSED in answer[:_WRAPPING] or KEPT in answer[:_WRAPPING]
+def _is_acceptance(answer: str) -> bool:
+    return COMPRESSED in answer[:_ANSWER_START] or KEPT in answer[:_ANSWER_START]
 
 
-def _number(steps: Sequence[Step], mark: str, given: int | None) -> int | None:
-    numbers = [step.number for step in steps if step.key.startswith(mark)]
-    return given if given in numbers else next(iter(numbers), None)
+def _current_number(steps: Sequence[Step], key_start: str, given: int | None) -> int | None:
+    numbers = [step.number for step in steps if step.key.startswith(key_start)]
+    if given in numbers:
+        return given
+    return numbers[0] if numbers else None

@@ -29,7 +29,7 @@ def project(tmp_path):
 
 def compress(request):
     first, second = (re.search(r"\[(m\d+)\]\s*\Z", result.text)[1] for result in request.results[:2])
-    return Call("compress", {"spans": [{"from": first, "to": second, "summary": SUMMARY}]})
+    return Call("compress", {"from": first, "to": second, "summary": SUMMARY})
 
 
 def task(read, finish):

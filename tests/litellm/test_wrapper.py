@@ -30,7 +30,7 @@ def read(name):
 
 def compress(request):
     handles = [re.search(r"\[(m\d+)\]\s*\Z", result.text)[1] for result in request.results[:2]]
-    return Call("compress", {"spans": [{"from": handles[0], "to": handles[1], "summary": SUMMARY}]})
+    return Call("compress", {"from": handles[0], "to": handles[1], "summary": SUMMARY})
 
 
 RECALL = Call("recall", {"query": "alpha_limit_77"})

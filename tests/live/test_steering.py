@@ -64,9 +64,9 @@ def test_restore_brings_a_step_back_and_keeps_it(host):
     dost("restore", "[m3]")
     view = host.read("more")
     assert ("beta_77" in view, "alpha_77" in view) == (True, False)
-    spans = {"spans": [{"from": "m2", "to": "m7", "summary": "Everything read."}]}
+    arguments = {"from": "m2", "to": "m7", "summary": "Everything read."}
     host.read("last")
-    view = host.call("compress", spans)
+    view = host.call("compress", arguments)
     assert ("beta_77" in view, "delta_77" in view) == (True, False)
     dost("restore", "--undo", "m3")
     assert dost("context", "--json")["restored"] == []
@@ -86,7 +86,7 @@ def test_a_pin_outlives_a_fold_until_it_is_removed(host):
     dost("pin", "the port is 8443")
     assert "never push --force" in host.read("beta")
     host.read("gamma")
-    view = host.call("compress", {"spans": [{"from": "m2", "to": "m3", "summary": "Two files read."}]})
+    view = host.call("compress", {"from": "m2", "to": "m3", "summary": "Two files read."})
     assert "beta_77" not in view
     assert view.count("never push --force") == view.count("the port is 8443") == 1
     assert dost("pin", "--remove", "1", "--json")["pins"] == ["the port is 8443"]

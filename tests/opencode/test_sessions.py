@@ -24,7 +24,7 @@ def test_rules_compress_and_recall_survive_a_restart(opencode, api):
             "to": handles(request)[-2],
             "summary": "The notes hold 80 rules.",
         }
-        return Reply(calls=[Call("compress", {"spans": [span]})], thinking="That part is finished.")
+        return Reply(calls=[Call("compress", span)], thinking="That part is finished.")
 
     first = host.say("Read calc.py.", read(calc), read(calc), read(calc), doomed, "It has 80 rules.")
     assert first[-1].text.count("calc rule number 7'") == 1

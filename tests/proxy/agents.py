@@ -60,7 +60,7 @@ def long_review(read, dost):
     handles = []
     for number in range(3):
         handles.append(handle((yield read(number))))
-    yield dost("compress", {"spans": [{"from": handles[0], "to": handles[-1], "summary": SUMMARY}]})
+    yield dost("compress", {"from": handles[0], "to": handles[-1], "summary": SUMMARY})
     request = yield read(3)
     assert line(1) not in request.text
     assert SUMMARY in request.text

@@ -205,7 +205,7 @@ def test_claude_code_compresses_and_recalls(login, cloud, provider, folder, scra
         for number in range(3):
             handles.append(handle((yield Call("Read", {"file_path": str(folder / f"rates_{number}.py")}))))
         span = {"from": handles[0], "to": handles[-1], "summary": "By weight."}
-        request = yield Call("mcp__dost__compress", {"spans": [span]})
+        request = yield Call("mcp__dost__compress", span)
         assert line(1) not in request.text
         request = yield Call("mcp__dost__recall", {"query": "rate_1_77"})
         assert line(1) in request.results[-1].text

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from dost_plugin import Dost
+from dost_plugin.api import Dost
 from dost_plugin.core.errors import DostError
 from dost_plugin.providers.formats.base import function_schema
 from dost_plugin.retrieval import catalogue as catalogues
@@ -181,7 +181,7 @@ def test_the_process_exits_cleanly_while_tools_are_embedded():
         "import pathlib; from dost_plugin.retrieval import catalogue as c, encoders as e\n"
         f"name, home = {minilm()!r}, pathlib.Path.home(); e.Encoders(home, print).wait(name)\n"
         "c.INDEXING_SECONDS = 0.3; tools = [c.Schema(f't{n}', 'word ' * 50, {}, 1) for n in range(5000)]\n"
-        "print(c.Catalogue(tools).ready(e.Encoders(home, print), name))"
+        "print(c.Catalogue(tools).ready_encoder(e.Encoders(home, print), name))"
     )
     assert (done.returncode, done.stdout.strip(), done.stderr) == (0, "None", "")
 
@@ -192,10 +192,10 @@ def test_keywords_serve_until_a_large_catalogue_is_embedded(counting, tmp_path, 
     monkeypatch.setattr(catalogues, "INDEXING_SECONDS", 0)
     index = catalogues.Catalogue([function_schema({"name": "get_weather"}, {})])
     counting.may_go.clear()
-    assert index.ready(loader, "any") is None
+    assert index.ready_encoder(loader, "any") is None
     counting.may_go.set()
     loader.patient = True
-    assert index.ready(loader, "any") is counting
+    assert index.ready_encoder(loader, "any") is counting
 
 
 def test_only_new_texts_are_embedded_and_the_cache_is_private(counting, tmp_path):

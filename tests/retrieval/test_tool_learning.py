@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from dost_plugin import Dost
+from dost_plugin.api import Dost
 from dost_plugin.cli import main
-from dost_plugin.retrieval.habits import HALF_LIFE, Habits
+from dost_plugin.retrieval.usage import HALF_LIFE, UsageRecord
 from dost_plugin.store.journal import scoped
 from dost_plugin.store.project import Project
 from dost_plugin.testing import Chat
@@ -105,7 +105,11 @@ class TestRanking:
 
     def test_a_tool_brings_those_that_were_called_with_it(self):
         assert "huoche" not in Talk().user("Go on").use("send_email").tools
-        for name in ("get_weather", "refund_payment", "calendar_agenda") * 2:  # these fill the habits' places
+        for name in (
+            "get_weather",
+            "refund_payment",
+            "calendar_agenda",
+        ) * 2:  # these fill the places that go by the record
             Talk().user(LIST).use(name)
         Talk().user("Book it").use("huoche", "send_email")
         talk = Talk(companions=0.08).user(LIST)
@@ -115,24 +119,24 @@ class TestRanking:
 
 class TestFading:
     def test_a_weight_halves_as_other_tools_are_used_and_is_dropped_in_the_end(self):
-        habits = Habits()
-        habits.use("old", ["word"], [])
-        first = habits.favour(["word"])["old"]
+        usage = UsageRecord()
+        usage.add_use("old", ["word"], [])
+        first = usage.bonuses(["word"])["old"]
         for _ in range(HALF_LIFE):
-            habits.use("new", [], [])
-        assert habits.tools["old"].weight == pytest.approx(0.5, abs=0.01)
-        assert habits.favour(["word"])["old"] < first
+            usage.add_use("new", [], [])
+        assert usage.tools["old"].weight == pytest.approx(0.5, abs=0.01)
+        assert usage.bonuses(["word"])["old"] < first
         for _ in range(3 * HALF_LIFE):
-            habits.use("new", [], [])
-        assert list(habits.tools) == ["new"]
+            usage.add_use("new", [], [])
+        assert list(usage.tools) == ["new"]
 
     def test_the_record_stays_small_and_has_room_for_a_newcomer(self):
-        habits = Habits()
+        usage = UsageRecord()
         for number in range(600):
             name = f"mcp__server__tool_{number % 150}"
-            habits.use(name, [f"{number} {word}" for word in range(50)], list(habits.tools)[:20])
-            assert name in habits.tools
-        assert len(habits.model_dump_json()) < 70_000
+            usage.add_use(name, [f"{number} {word}" for word in range(50)], list(usage.tools)[:20])
+            assert name in usage.tools
+        assert len(usage.model_dump_json()) < 70_000
 
     def test_a_loop_of_calls_weighs_as_one_turn(self):
         talk = Talk().user(UMBRELLA)

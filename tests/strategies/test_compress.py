@@ -31,13 +31,12 @@ def test_from_the_next_request_the_summary_stands_in_for_the_span(chat):
 @pytest.mark.parametrize(
     ("arguments", "left"),
     [
-        ({"spans": [{"from": "m2", "to": "m5", "summary": "s"}]}, ""),
-        ({"spans": [{"from": "m2", "summary": "s"}, {"from": "m4", "to": "m4", "summary": "t"}]}, "bd"),
-        ({"spans": [{"from": "[M4]", "to": 3, "summary": "s"}]}, "ad"),
-        ({"spans": json.dumps([{"from": "m1", "to": "m2", "summary": "s"}])}, "bcd"),
-        ({"from": "m3", "to": "m4", "summary": "s"}, "ad"),
+        ({"from": "m2", "to": "m5", "summary": "s"}, ""),
+        ({"from": "m2", "summary": "s"}, "bcd"),
+        ({"from": "[M4]", "to": 3, "summary": "s"}, "ad"),
+        ({"from": "m1", "to": "m2", "summary": "s"}, "bcd"),
     ],
-    ids=["the newest handle", "single messages", "loose handles", "a string from the start", "no list"],
+    ids=["the newest handle", "a single message", "loose handles", "from the start"],
 )
 def test_calls_as_models_write_them(chat, arguments, left):
     chat.call("compress", arguments)
@@ -45,19 +44,19 @@ def test_calls_as_models_write_them(chat, arguments, left):
 
 
 @pytest.mark.parametrize(
-    ("spans", "advice"),
+    ("arguments", "advice"),
     [
-        ([], "such as"),
-        ([{"from": "m2", "to": "m99", "summary": "s"}], "m2 to m5"),
-        ([{"from": "the start", "to": "m3", "summary": "s"}], "m2 to m5"),
-        ([{"from": "m2", "to": "m3", "summary": " "}], "Say what was done"),
-        ([{"from": "m1", "to": "m1", "summary": "s"}], "first request"),
-        ([{"from": "m2", "to": "m2", "summary": source("long", 30)}], "would not get smaller"),
-        ([{"from": "m2", "to": "m3", "summary": "s"}, {"from": "m4"}], "nothing was compressed"),
+        ({}, "such as"),
+        ({"spans": [{"from": "m2", "to": "m3", "summary": "s"}]}, "such as"),
+        ({"from": "m2", "to": "m99", "summary": "s"}, "m2 to m5"),
+        ({"from": "the start", "to": "m3", "summary": "s"}, "m2 to m5"),
+        ({"from": "m2", "to": "m3", "summary": " "}, "Say what was done"),
+        ({"from": "m1", "to": "m1", "summary": "s"}, "first request"),
+        ({"from": "m2", "to": "m2", "summary": source("long", 30)}, "would not get smaller"),
     ],
 )
-def test_a_bad_or_useless_call_gets_advice_and_changes_nothing(chat, spans, advice):
-    answer = chat.call("compress", {"spans": spans}).messages[-1]["content"]
+def test_a_bad_or_useless_call_gets_advice_and_changes_nothing(chat, arguments, advice):
+    answer = chat.call("compress", arguments).messages[-1]["content"]
     assert answer.startswith("Error:") and advice in answer
     assert shown(chat) == "abcd"
 
@@ -182,10 +181,11 @@ def test_when_handles_are_dealt_afresh_a_summary_stands_for_the_same_steps_or_no
     assert hidden == ("" if forgotten and blanked else "bcd")
 
 
-def test_an_answer_from_before_there_were_seals_is_taken_at_its_word(chat):
-    spans = [{"from": "m2", "to": "m4", "summary": "s"}]
-    chat.call("compress", {"spans": spans}, "Compressed m2-m4, saving about 1,600 tokens.")
-    assert shown(chat) == "d"
+@pytest.mark.parametrize("written", [list, json.dumps])
+def test_a_stored_call_with_a_list_of_spans_still_takes_effect(chat, written):
+    spans = [{"from": "m2", "summary": "s"}, {"from": "m4", "to": "m4", "summary": "t"}]
+    chat.call("compress", {"spans": written(spans)}, "Compressed m2, m4, saving about 1,100 tokens.")
+    assert shown(chat) == "bd"
 
 
 def test_schemas_cost_at_most_190_tokens_and_handles_6_a_step(chat):

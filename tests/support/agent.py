@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from dost_plugin import Dost
+from dost_plugin.api import Dost
 from dost_plugin.core.errors import StoreError
 from dost_plugin.core.tokens import count
 from dost_plugin.store.sqlite import SqliteStore
@@ -178,8 +178,7 @@ class Agent:
         return self
 
     def compress(self, first, last, summary="The files were read.", **keywords):
-        spans = [{"from": first, "to": last, "summary": summary}]
-        return self.step(("compress", {"spans": spans}, None), **keywords)
+        return self.step(("compress", {"from": first, "to": last, "summary": summary}, None), **keywords)
 
     def answer(self, text="Done.", **keywords):
         return self.step(text=text, **keywords)

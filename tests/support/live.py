@@ -50,7 +50,7 @@ class Host:
         self.send()
         for name in ("alpha", "beta", "gamma", "delta"):
             self.read(name)
-        return self.call("compress", {"spans": [{"from": "m2", "to": "m4", "summary": "Three files read."}]})
+        return self.call("compress", {"from": "m2", "to": "m4", "summary": "Three files read."})
 
     def with_waiting_edit(self):
         """A file changes between two reads, too far apart for dropping the first to pay yet."""

@@ -86,13 +86,13 @@ def made_up_event(pick, longest):
     def handle():
         return pick.choice([*(f"m{number}" for number in range(15)), "", "[m2]", "last", None, 3])
 
-    spans = [{"from": handle(), "to": handle(), "summary": pick.choice(["Read it.", ""])} for _ in range(2)]
+    span = {"from": handle(), "to": handle(), "summary": pick.choice(["Read it.", ""])}
     return pick.choice(
         [
             *[lambda: ("work", calls(), pick.random() < 0.5, pick.random() < 0.3)] * 4,
             *[lambda: (pick.choice(PLAIN_EVENTS.split()),)] * 2,
             lambda: ("outage", calls()),
-            lambda: ("compress", spans[: pick.randint(0, 2)]),
+            lambda: ("compress", pick.choice([span, span, {}])),
             lambda: ("turn", pick.random() < 0.5),
             lambda: (pick.choice(["undo", "revisit"]), pick.randrange(30)),
         ]
@@ -157,9 +157,9 @@ class Story:
         extra = [image(self.agent.api), {"type": "hologram", "depth": [1]}] if odd else ()
         self.step(*calls, text="Working." * odd, thinking="Let me see." * thinks, extra=extra)
 
-    def compress(self, spans):
+    def compress(self, arguments):
         if "compress" in self.send().tools:
-            self.agent.step(("compress", {"spans": spans}, None), thinking="Tidy.", request=self.before)
+            self.agent.step(("compress", arguments, None), thinking="Tidy.", request=self.before)
 
     def turn(self, with_image):
         self.step(text="Done.", thinking="That is all.")

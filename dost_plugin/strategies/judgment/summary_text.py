@@ -1,4 +1,4 @@
-"""What the summary model is given to read, and whether what it wrote can be used."""
+"""Writes the transcript that the summary model reads, and checks the summary that it returns."""
 
 import re
 import sys
@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.tokens import count
-from dost_plugin.reading import clip
-from dost_plugin.reading.calls import subject
-from dost_plugin.reading.output import unwrapped
-from dost_plugin.reading.voices import hosts_words, users_words
+from dost_plugin.reading import clip, hosts_words, subject, unwrapped, users_words
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{200,}+=*|(?:[A-Za-z0-9+/]{60,80}+\r?\n){3,}+")
 _GAP = re.compile(r"\[DOST: [\d,]+ \w+ left out\.\]")
 _EXCUSE = re.compile(r"(?i)\W*(?:error\b|(?:i am |i.m )?sorry|i (?:cannot|can.t|apologi))")
-_WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W_]{4,}")  # Chinese and Japanese have no spaces
+_WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W_]{4,}")  # Chinese and Japanese have no spaces.
 _SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。！？]|$)\s*", re.MULTILINE)
 _NAME = re.compile(r"\b(?:[a-z\d]+(?:_[a-z\d]+)+|[\w-]{2,}\.[a-z]{2,4}|[a-z]*\d{2}[a-z\d]*)\b", re.ASCII)
-_ON_SUBJECT = 0.5  # the least share of a summary's words that the conversation has too
+_LEAST_SHARED_WORDS = 0.5  # The share of a summary's words that the conversation must have too.
+_LEAST_DISTINCT_SENTENCES = 0.6  # Below this share, the model is repeating itself.
 
 
 class Detail(NamedTuple):
+    """How much of a conversation the transcript tells."""
+
     message: int
     """Characters of what the user wrote, and of each final answer."""
     steps: int = 0
@@ -40,60 +40,86 @@ _DETAILS = (
 
 
 def transcript(steps: Sequence[Step], failed: Collection[Call], tokens: int) -> str:
-    """As much as fits, up to the reply of the last step: the user's words after it open another turn."""
+    """Tell as much as fits, up to the last step's reply. The user's words after it open a new turn."""
     for detail in _DETAILS:
-        whole = text = "\n".join(_lines(steps, failed, detail))
-        if count(text) <= tokens:
-            return text
+        whole = "\n".join(_lines(steps, failed, detail))
+        if count(whole) <= tokens:
+            return whole
+    text = whole
     length = len(whole) * tokens // count(whole)
     while count(text) > tokens:
-        text, length = clip(whole, length), length * 4 // 5
+        text = clip(whole, length)
+        length = length * 4 // 5
     return text
 
 
 def _lines(steps: Sequence[Step], failed: Collection[Call], detail: Detail) -> Iterator[str]:
-    for spoken, run in groupby(steps, key=lambda step: bool(users_words(step))):
-        for step in run if spoken else list(run)[::-1][: detail.steps][::-1]:
-            if not spoken or step.calls:
-                yield from _work(step, failed, detail) if detail.steps else ()
-            if spoken and step.index:
+    for has_users_words, run in groupby(steps, key=lambda step: bool(users_words(step))):
+        if not has_users_words:
+            working = list(run)
+            for step in working[max(len(working) - detail.steps, 0) :]:
+                yield from _work_lines(step, failed, detail)
+            continue
+        for step in run:
+            if step.calls and detail.steps:
+                yield from _work_lines(step, failed, detail)
+            if step.index > 0:
                 answer = "" if step.calls else step.reply
                 yield _line("Agent's answer", answer or "(none yet)", detail.message)
-            if spoken and step is not steps[-1]:
+            if step is not steps[-1]:
                 # Not "User": a small model would take the request for a summary to be theirs too.
                 yield _line("Human", users_words(step), detail.message)
 
 
-def _work(step: Step, failed: Collection[Call], detail: Detail) -> Iterator[str]:
-    said = [("Agent, still working", step.reply, 2 * detail.result + 200)]
+def _work_lines(step: Step, failed: Collection[Call], detail: Detail) -> Iterator[str]:
+    if step.reply:
+        yield _line("Agent, still working", step.reply, 2 * detail.result + 200)
     for call in step.calls:
-        said.append(("Failed call" if call in failed else "Call", f"{call.tool} {subject(call)}", 250))
-        said.append(("Result", unwrapped(call.output), detail.result))
-    said.append(("Result", hosts_words(step), detail.result))
-    return (_line(*line) for line in said if line[1])
+        yield _line("Failed call" if call in failed else "Call", f"{call.tool} {subject(call)}", 250)
+        if output := unwrapped(call.output):
+            yield _line("Result", output, detail.result)
+    if output := hosts_words(step):
+        yield _line("Result", output, detail.result)
 
 
 def _line(speaker: str, text: str, length: int) -> str:
-    """One line, so that no part of a result passes for the user's, and no layout invites a copy."""
+    """Write one line, so that no part of a result passes for the user's, and no layout invites a copy."""
     text = _GAP.sub("…", clip(_BASE64.sub("(binary data)", text), length))
     return f"{speaker}: {' '.join(text.split())}"
 
 
-def usable(reply: str, instructions: str, source: str) -> str:
-    """Less the sentences with a made-up name. Empty if it is off the subject, a loop or a copy."""
-    summary, known = reply.rpartition("</think>")[2].strip(), source.lower()
-    every = _SENTENCE.findall(summary)
-    kept = [each for each in every if all(name in known for name in _NAME.findall(each.lower()))]
-    said = [line for each in kept if (line := each.strip("#*-: \t\n")) and line not in instructions]
-    if not said or _EXCUSE.match(summary) or len(set(said)) <= 0.6 * len(said) or 2 * len(kept) < len(every):
+def usable_summary(reply: str, instructions: str, source: str) -> str:
+    """Return the reply without the sentences that make up a name, or an empty string if it cannot be used."""
+    summary = reply.rpartition("</think>")[2].strip()
+    if _EXCUSE.match(summary):
         return ""
+    known = source.lower()
+    sentences = _SENTENCE.findall(summary)
+    kept = [
+        sentence for sentence in sentences if all(name in known for name in _NAME.findall(sentence.lower()))
+    ]
+    if 2 * len(kept) < len(sentences):
+        return ""
+
+    stripped = (sentence.strip("#*-: \t\n") for sentence in kept)
+    statements = [sentence for sentence in stripped if sentence and sentence not in instructions]
+    if len(set(statements)) <= _LEAST_DISTINCT_SENTENCES * len(statements):
+        return ""
+    if _is_mostly_copied(statements, source) or not _is_on_subject(statements, instructions, source):
+        return ""
+    return "".join(kept).strip()
+
+
+def _is_mostly_copied(statements: Sequence[str], source: str) -> bool:
     conversation = source.rpartition("<conversation")[2]
-    if 2 * sum(len(line) for line in said if line in conversation) > sum(map(len, said)):
-        return ""
-    # Words of the instructions prove nothing: a confused model summarises those.
-    stems = _stems(" ".join(said)) - _stems(instructions)
-    shared = len(stems & _stems(source))
-    return "".join(kept).strip() if shared >= max(3, _ON_SUBJECT * len(stems)) else ""
+    copied = sum(len(statement) for statement in statements if statement in conversation)
+    return 2 * copied > sum(map(len, statements))
+
+
+def _is_on_subject(statements: Sequence[str], instructions: str, source: str) -> bool:
+    # Words of the instructions prove nothing, since a confused model summarises those.
+    stems = _stems(" ".join(statements)) - _stems(instructions)
+    return len(stems & _stems(source)) >= max(3, _LEAST_SHARED_WORDS * len(stems))
 
 
 def _stems(text: str) -> set[str]:

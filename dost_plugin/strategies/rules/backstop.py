@@ -16,7 +16,7 @@ from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy
 from dost_plugin.core.tokens import count
 from dost_plugin.core.view import View
-from dost_plugin.reading.clipping import clip
+from dost_plugin.reading import clip
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.strategies.arguments import omit_bulky_arguments
 from dost_plugin.strategies.rules.fold.writer import Digest

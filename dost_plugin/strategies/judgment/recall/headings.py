@@ -20,10 +20,10 @@ from dost_plugin.reading import (
     is_machine_text,
     one_line,
     printed_files,
+    read_hits,
     searches,
     subject,
 )
-from dost_plugin.reading.search_hits import read_hits
 
 _SPEAKERS = {"reply": "assistant", "media": "attachment, not stored"}
 _MOST_FILES_NAMED = 3

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from dost_plugin.core.conversation import Call, Part, Step
 from dost_plugin.core.tokens import count
 from dost_plugin.core.toolbox import own_name
-from dost_plugin.retrieval.passages import search
 from dost_plugin.strategies.judgment.recall.headings import Headings, StoredSession, source_of
 
 if TYPE_CHECKING:
@@ -99,6 +98,8 @@ def page_of_matches(
     page: int,
 ) -> str:
     """Return one page of the passages that match best, or an empty string. Give the oldest session first."""
+    from dost_plugin.retrieval.passages import search  # This loads numpy.
+
     # Of equal passages, the latest stands for all.
     by_text = {passage.text: passage for session in sessions for passage in _passages(session, headings)}
     passages = list(by_text.values())

@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from dost_plugin.reading.line_numbers import NumberedBlock
-from dost_plugin.reading.search_hits import Hit, read_hits
+from dost_plugin.reading import Hit, NumberedBlock, read_hits
 
 THINNED_NOTE = "[DOST: only some lines show their number, as N→]"
 MARKUP_LINE = re.compile(r"(?im)^\s{0,9}(?:</?system-reminder|\[DOST|\[m\d+\])")

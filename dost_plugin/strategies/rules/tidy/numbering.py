@@ -4,8 +4,7 @@ import re
 
 from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.request import Request
-from dost_plugin.reading import actions, command
-from dost_plugin.reading.line_numbers import NumberedBlock, numbered_blocks
+from dost_plugin.reading import NumberedBlock, actions, command, numbered_blocks
 
 _PRINTS_NUMBERS = re.compile(r"\b(?:nl|cat -\w*[nb]\w*)(?: |$)|\bawk\b.*\bF?NR\b")
 _HOST_ANNOUNCES_NUMBERS = re.compile(r"`cat -n`|(?m:^<content>(?:\d+: .*)?\n\Z)|<file>\n\Z")

@@ -20,9 +20,7 @@ from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy
 from dost_plugin.core.tokens import count
-from dost_plugin.reading import is_machine_text, printed_files, searches
-from dost_plugin.reading.clipping import clip
-from dost_plugin.reading.source_text import is_source, source_lines
+from dost_plugin.reading import clip, is_machine_text, is_source, printed_files, searches, source_lines
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.settings.values import Tokens
 from dost_plugin.strategies.arrival import CLIPPED, Sections, may_shrink

@@ -1,7 +1,8 @@
-"""The `strategy` that sends only the tools that a turn needs, and lets the model `search` for the rest.
+"""Sends only the tools that a turn needs, and lets the model search for the rest.
 
-`needs` says which tools a request should have, and `offers` turns that into edits. `learning` keeps the
-project's record. The ranking itself is in `dost_plugin.retrieval`, which is imported late: it loads numpy.
+`needs` works out which tools a request should have, and `offers` turns that into edits. `search` answers
+`search_tools`, and `learning` keeps the project's record of the tools that it calls. The ranking itself is in
+`dost_plugin.retrieval`, most of which is imported late because it loads numpy.
 """
 
 from dost_plugin.strategies.rules.tool_selection.search import SEARCH_TOOLS

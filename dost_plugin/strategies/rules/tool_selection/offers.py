@@ -1,11 +1,14 @@
-"""Turns `ToolNeeds` into edits, each marked by how much it matters. The planner says when they land.
+"""Turns `ToolNeeds` into edits, each marked by how much it matters. The planner decides when they land.
 
-| Tools that are not yet sent | Edit                                                        |
-|-----------------------------|-------------------------------------------------------------|
-| Any, where the wire allows  | Loaded at the last step, which breaks no cache              |
-| Called or found             | An urgent change of the list                                |
-| Likely to be needed         | An eager one                                                |
-| None, but many are idle     | A shorter list, which waits for a rewrite                   |
+Tools stand at the very start of a request, so changing their list loses the whole cache. That is why a tool
+that is missing is brought in by the cheapest means that will do:
+
+| The tools that are not yet sent | The edit                                           |
+|---------------------------------|----------------------------------------------------|
+| Any, where the provider allows  | Loads them at the last step, which breaks no cache |
+| Were called or found            | An urgent change of the list                       |
+| Are likely to be needed         | An eager change of the list                        |
+| None, but many others are idle  | A shorter list, which waits for a rewrite          |
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,91 +16,104 @@ from collections.abc import Iterator, Sequence
 from dost_plugin.core.conversation import Schema
 from dost_plugin.core.edits import HEAD, Edit, LoadTools, OfferTools, Withdraw
 from dost_plugin.core.request import Request
-from dost_plugin.strategies.rules.tool_selection.needs import CROWDED, ToolNeeds
+from dost_plugin.strategies.rules.tool_selection.needs import CROWDED_SHARE, ToolNeeds
 from dost_plugin.strategies.rules.tool_selection.search import SEARCH_TOOLS
 from dost_plugin.strategies.rules.tool_selection.settings import ToolSelectionSettings
 
 _FOR_THE_TURN = "the tools for this turn"
-_ANOTHER = "the turn needs another tool"
+_NEEDS_ANOTHER = "the turn needs another tool"
 _IDLE = "tools that are no longer used"
-_MISSES = 3
-"""Cache misses to allow for. benchmarks/tool_bill.py measures what a change does."""
+_EXPECTED_MISSES = 3
+"""The cache misses that hiding tools may cause in a task. benchmarks/tool_bill.py measures a change."""
 
 
 class Offers:
     def __init__(self, request: Request, tools: Sequence[Schema]) -> None:
-        self._request, self._view, self._tools = request, request.view, tools
+        """`tools` are those that may be hidden."""
+        self._request = request
+        self._view = request.view
+        self._tools = tools
         self._settings: ToolSelectionSettings = request.settings
-        self._everything = {tool.name for tool in tools}
-        self._searchable = request.can_call(SEARCH_TOOLS)
-        self._defers = bool(request.head.late_tools) and self._settings.defer and self._searchable
-        self._defers &= not (self._settings.each_turn or host_searches(request))
+        self._all = {tool.name for tool in tools}
+        self._can_search = request.can_call(SEARCH_TOOLS)
+        can_defer = bool(request.head.late_tools) and self._can_search and not host_searches(request)
+        self._defers = can_defer and self._settings.defer and not self._settings.each_turn
 
     def every_tool(self, reason: str) -> Iterator[Edit]:
-        yield from self._replace(self._everything, reason, urgent=True)
+        yield from self._replace_list(self._all, reason, urgent=True)
 
     def edits(self) -> Iterator[Edit]:
-        request, view = self._request, self._view
-        listed = self._everything.intersection(view.offer.names) if view.offer else self._everything
-        loaded = {tool.name for tools in view.loaded.values() for tool in tools} & self._everything
+        request = self._request
+        view = self._view
+        listed = self._all.intersection(view.offer.names) if view.offer else self._all
+        loaded = self._all.intersection(tool.name for tools in view.loaded.values() for tool in tools)
         sent = listed | loaded
         needs = ToolNeeds(request, self._tools, sent)
         wanted = needs.wanted
-        if self._settings.each_turn or needs.tokens(sent) > CROWDED * request.outlook.limit:
-            yield from self._replace(wanted, _FOR_THE_TURN, urgent=True)
-        elif request.outlook.fresh_from == HEAD:
-            names = wanted if self._worth_hiding(needs) else self._everything
-            yield from self._replace(names, _FOR_THE_TURN, urgent=not needs.required <= sent)
+        lacks_required = not needs.required <= sent
+        lacks_likely = not needs.likely <= sent
+
+        if self._settings.each_turn or needs.tokens(sent) > CROWDED_SHARE * request.outlook.limit:
+            yield from self._replace_list(wanted, _FOR_THE_TURN, urgent=True)
+        elif request.outlook.fresh_from == HEAD:  # Nothing is cached, so any list costs the same.
+            names = wanted if self._is_worth_hiding(needs) else self._all
+            yield from self._replace_list(names, _FOR_THE_TURN, urgent=lacks_required)
         elif not wanted <= sent and view.can_load(request.history[-1]):
             step = request.history[-1].index
             names = (wanted - sent).union(tool.name for tool in view.loaded.get(step, ()))
-            yield LoadTools(step, tuple(sorted(names)), reason=_ANOTHER, urgent=True)
-        elif not needs.required <= sent or not (self._searchable or needs.likely <= sent):
-            yield from self._replace(self._grown(needs, sent | wanted), _ANOTHER, urgent=True)
-        elif not needs.likely <= sent and self._worth_guessing(needs, sent | wanted):
-            yield self._offer(sent | wanted, _ANOTHER, eager=True)
+            yield LoadTools(step, tuple(sorted(names)), reason=_NEEDS_ANOTHER, urgent=True)
+        elif lacks_required or (lacks_likely and not self._can_search):
+            yield from self._replace_list(self._or_all(needs, sent | wanted), _NEEDS_ANOTHER, urgent=True)
+        elif lacks_likely and self._is_worth_guessing(needs, sent | wanted):
+            yield self._offer(sent | wanted, _NEEDS_ANOTHER, eager=True)
         else:
-            yield from self._unload(wanted)
-            idle, spare = needs.tokens(listed - wanted), needs.tokens(self._everything - wanted)
-            if idle > spare / 2 and self._worth_hiding(needs):
+            yield from self._unload_all_but(wanted)
+            idle_tokens = needs.tokens(listed - wanted)
+            if idle_tokens > needs.tokens(self._all - wanted) / 2 and self._is_worth_hiding(needs):
                 yield self._offer(wanted, _IDLE)
 
-    def _grown(self, needs: ToolNeeds, names: set[str]) -> set[str]:
-        """Every tool, once misses have lost more than that costs. Then no other miss can follow."""
-        lost = self._miss(names) - self._request.outlook.savings
-        return self._everything if lost > self._price_of_spare(needs) and self._may_send_all(needs) else names
+    def _or_all(self, needs: ToolNeeds, names: set[str]) -> set[str]:
+        """Return every tool once misses have lost more than sending them costs, so that no other follows."""
+        lost = self._cost_of_miss(names) - self._request.outlook.savings
+        if lost > self._cost_of_unwanted(needs) and self._may_send_all(needs):
+            return self._all
+        return names
 
-    def _worth_hiding(self, needs: ToolNeeds) -> bool:
+    def _is_worth_hiding(self, needs: ToolNeeds) -> bool:
         """The model may ask for a hidden tool at any step, so the savings must cover the misses of a task."""
         if self._defers or not self._may_send_all(needs):
             return True
-        savings = self._request.outlook.savings + self._price_of_spare(needs)
-        return savings >= _MISSES * self._miss(needs.wanted)
+        savings = self._request.outlook.savings + self._cost_of_unwanted(needs)
+        return savings >= _EXPECTED_MISSES * self._cost_of_miss(needs.wanted)
 
-    def _worth_guessing(self, needs: ToolNeeds, names: set[str]) -> bool:
-        """A wrong guess wastes a miss and a right one saves only a search, so it must be a cheap miss."""
-        budget = min(self._request.outlook.savings / _MISSES, self._price_of_spare(needs))
-        return not self._defers and self._miss(names) <= budget
+    def _is_worth_guessing(self, needs: ToolNeeds, names: set[str]) -> bool:
+        """A wrong guess wastes a miss and a right one saves only a search, so the miss must be cheap."""
+        budget = min(self._request.outlook.savings / _EXPECTED_MISSES, self._cost_of_unwanted(needs))
+        return not self._defers and self._cost_of_miss(names) <= budget
 
-    def _price_of_spare(self, needs: ToolNeeds) -> float:
-        return self._request.prices.write * needs.tokens(self._everything - needs.wanted)
+    def _cost_of_unwanted(self, needs: ToolNeeds) -> float:
+        """What it costs, in fresh tokens, to write the tools that the turn does not need to the cache."""
+        return self._request.prices.write * needs.tokens(self._all - needs.wanted)
 
-    def _miss(self, names: set[str]) -> float:
-        """What losing the cache would cost with these tools, in fresh tokens."""
+    def _cost_of_miss(self, names: set[str]) -> float:
+        """What it costs, in fresh tokens, to lose the cache of a request with these tools."""
         prices = self._request.prices
-        return (prices.write - prices.read) * self._view.with_edits(OfferTools(self._names(names))).tokens
+        view = self._view.with_edits(OfferTools(self._with_pinned(names)))
+        return (prices.write - prices.read) * view.tokens
 
     def _may_send_all(self, needs: ToolNeeds) -> bool:
-        return self._searchable and needs.tokens(self._everything) <= CROWDED * self._request.outlook.limit
+        return self._can_search and needs.tokens(self._all) <= CROWDED_SHARE * self._request.outlook.limit
 
-    def _replace(self, names: set[str], reason: str, *, urgent: bool = False) -> Iterator[Edit]:
+    def _replace_list(self, names: set[str], reason: str, *, urgent: bool = False) -> Iterator[Edit]:
         offer = self._view.offer
-        if offer is None or offer.names != self._names(names) or self._request.outlook.fresh_from == HEAD:
+        is_cold = self._request.outlook.fresh_from == HEAD
+        if offer is None or offer.names != self._with_pinned(names) or is_cold:
             yield self._offer(names, reason, urgent=urgent)
-        if self._view.offer and names.issubset(self._view.offer.names):  # so the loads are needless
-            yield from self._unload(set(), urgent=urgent)
+        # If the new list has landed, the steps that loaded tools no longer need to.
+        if self._view.offer and names.issubset(self._view.offer.names):
+            yield from self._unload_all_but(set(), urgent=urgent)
 
-    def _unload(self, wanted: set[str], *, urgent: bool = False) -> Iterator[Withdraw]:
+    def _unload_all_but(self, wanted: set[str], *, urgent: bool = False) -> Iterator[Withdraw]:
         """A step that loads tools cannot be folded, so it should not hold idle ones for good."""
         for edit in list(self._view.edits.values()):
             if isinstance(edit, LoadTools) and wanted.isdisjoint(edit.names):
@@ -108,16 +124,18 @@ class Offers:
     ) -> OfferTools:
         from dost_plugin.retrieval.overview import overview
 
-        every = tuple(tool.name for tool in self._tools)
-        hidden = [name for name in every if name not in names]
-        hint = f"{len(hidden)} more: {overview(hidden, every, self._settings.overview_tokens)}"
-        return OfferTools(self._names(names), hint, self._defers, reason=reason, urgent=urgent, eager=eager)
+        all_names = tuple(tool.name for tool in self._tools)
+        hidden = [name for name in all_names if name not in names]
+        hint = f"{len(hidden)} more: {overview(hidden, all_names, self._settings.overview_tokens)}"
+        offered = self._with_pinned(names)
+        return OfferTools(offered, hint, self._defers, reason=reason, urgent=urgent, eager=eager)
 
-    def _names(self, optional: set[str]) -> tuple[str, ...]:
-        """With the tools that are always sent, in the host's order."""
-        hidden = self._everything - optional
+    def _with_pinned(self, names: set[str]) -> tuple[str, ...]:
+        """Add the tools that are always sent, and put all in the host's order."""
+        hidden = self._all - names
         return tuple(tool.name for tool in self._view.toolbox.hosts if tool.name not in hidden)
 
 
 def host_searches(request: Request) -> bool:
+    """Whether the host has a tool search of its own."""
     return any(tool.kind in ("deferred", "loaded") for tool in request.head.tools)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from dost_plugin.reading.globs import matches
+from dost_plugin.reading import matches
 from dost_plugin.retrieval.encoders import TOOL_ENCODER
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.settings.values import NEEDS_TRUST, Tokens
@@ -46,4 +46,5 @@ class ToolSelectionSettings(StrategySettings):
     """Where the provider can, bring tools in without a cache miss. Some gateways refuse that."""
 
     def pins(self, tool: str) -> bool:
+        """Whether the tool with this name is always sent."""
         return matches(tool, self.core_tools) or matches(tool, self.pinned)

@@ -10,8 +10,8 @@ from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy, Tool
 from dost_plugin.settings.prompts import read_prompt
 from dost_plugin.settings.schema import Settings as Config
-from dost_plugin.strategies.rules.tool_selection.learning import learn, notice
-from dost_plugin.strategies.rules.tool_selection.needs import CROWDED
+from dost_plugin.strategies.rules.tool_selection.learning import note_call, record_calls
+from dost_plugin.strategies.rules.tool_selection.needs import CROWDED_SHARE
 from dost_plugin.strategies.rules.tool_selection.offers import Offers, host_searches
 from dost_plugin.strategies.rules.tool_selection.search import SEARCH_TOOLS, search
 from dost_plugin.strategies.rules.tool_selection.settings import ToolSelectionSettings
@@ -19,19 +19,19 @@ from dost_plugin.strategies.rules.tool_selection.settings import ToolSelectionSe
 
 class ToolSelection(Strategy):
     name = "tool_selection"
-    stage = Stage.ARRIVE  # the other strategies measure the room that the tools leave
+    stage = Stage.ARRIVE  # The other strategies measure the room that the tools leave.
     Settings = ToolSelectionSettings
 
     @hookimpl
     def after_tool_result(self, request: Request, call: Call) -> None:
-        notice(request, call)
+        note_call(request, call)
 
     @hookimpl
     def before_request(self, request: Request) -> Iterator[Edit]:
         tools = _optional_tools(request)
-        filtering = _worth_filtering(request, tools)
-        learn(request, {tool.name for tool in tools}, with_words=filtering)
-        if filtering:
+        is_filtering = _is_worth_filtering(request, tools)
+        record_calls(request, {tool.name for tool in tools}, with_words=is_filtering)
+        if is_filtering:
             yield from Offers(request, tools).edits()
         elif request.view.offer:
             yield from Offers(request, tools).every_tool("too few tools to hide")
@@ -50,15 +50,17 @@ class ToolSelection(Strategy):
 
 
 def _optional_tools(request: Request) -> list[Schema]:
-    """The tools that may be hidden."""
+    """Return the tools that may be hidden."""
     hosts = request.view.toolbox.hosts
     return [tool for tool in hosts if tool.kind == "function" and not request.settings.pins(tool.name)]
 
 
-def _worth_filtering(request: Request, tools: Sequence[Schema]) -> bool:
+def _is_worth_filtering(request: Request, tools: Sequence[Schema]) -> bool:
     settings: ToolSelectionSettings = request.settings
     if not tools or not (request.can_call(SEARCH_TOOLS) or settings.without_search):
         return False
     tokens = sum(tool.tokens for tool in tools)
-    large = len(tools) > settings.max_tools and tokens >= settings.min_tokens
-    return tokens > CROWDED * request.outlook.limit or (large and not host_searches(request))
+    if tokens > CROWDED_SHARE * request.outlook.limit:
+        return True
+    is_large = len(tools) > settings.max_tools and tokens >= settings.min_tokens
+    return is_large and not host_searches(request)

@@ -28,7 +28,7 @@ class Passage:
     tool: str = ""
     """For a call or a definition, the tool's name, which a search finds too."""
     call: "Passage | None" = None
-    """For a result, the call that it answers."""
+    """For a result, or the text in its place, the call that it answers."""
     shortened: "Passage | None" = None
     """For a result that was shortened on arrival, what was sent in its place."""
 
@@ -174,6 +174,10 @@ class PassageIndex:
                 passage.step = step
                 passage.part = part
                 passage.edit = edit
+                if step and part:
+                    passage.call = next(
+                        (p.call for p in self._of_steps([step]) if p.part is part and p.call), None
+                    )
                 yield passage
 
     def _add(self, key: Hashable, text: str, place: str) -> Passage:

@@ -209,7 +209,9 @@ def explain_rewrite(record: Record, payback: Payback | None, *, content: bool = 
     if payback.dollars is None:
         return f"{reason} {cost}."
     paid = (
-        f"had paid for that by request {payback.paid_at}" if payback.paid_at else "have not yet paid for that"
+        f"had paid for that by request {payback.paid_at}"
+        if payback.paid_at
+        else "had not paid for that by the last request"
     )
     return f"{reason} {cost} and cost {format_dollars(payback.dollars)}. The smaller requests {paid}."
 

@@ -76,7 +76,7 @@ def test_transcript_text_stays_text_without_the_content_policy(browser, page):
 
 def test_a_fold_is_reached_and_opened_on_a_phone(tab, page):
     tab.open(page(json.loads(DEBUGGING.read_text("utf-8")), options=()), PHONE)
-    tab.shows("#cards .value", "estimate")
+    tab.shows("#cards dt", "estimate")
     tab.tab_to("#request")
     tab.press("Home", "ArrowRight")
     tab.shows("#picked", "Request 2 of 79")

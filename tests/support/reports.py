@@ -37,3 +37,7 @@ def sessions_in(page):
     return [
         json.loads(block if block[0] == "{" else gzip.decompress(base64.b64decode(block))) for block in blocks
     ]
+
+
+def overview_in(page):
+    return json.loads(re.search(r'id="overview">([^<]*)<', Path(page).read_text("utf-8"))[1])

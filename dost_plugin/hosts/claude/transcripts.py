@@ -1,4 +1,4 @@
-"""Claude Code's `projects/<project>/<session>.jsonl`, as Anthropic Messages requests.
+"""Reads Claude Code's `projects/<project>/<session>.jsonl`, as Anthropic Messages requests.
 
 Records form a tree through `parentUuid`: a rewind starts a branch, and a compaction or a subagent a new
 root. One reply is spread over several records, a block in each, and results hang off their own call.
@@ -10,15 +10,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from dost_plugin.core.conversation import strings
+from dost_plugin.core.conversation import Json, strings
 from dost_plugin.core.errors import DostError
 from dost_plugin.core.tokens import count
-from dost_plugin.hosts.transcripts.messages import prose, written_long
-from dost_plugin.hosts.transcripts.saved import Place, SavedFile
+from dost_plugin.hosts.transcripts.saved import Place, SavedFile, one_hour_writes, reply_text
 from dost_plugin.providers.usage import read_usage
-from dost_plugin.reports.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
+from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript, parse_time
 
-_STEERING = ("system", "tools", "max_tokens", "thinking")  # what DOST heeds, besides the messages
+_REQUEST_FIELDS = ("system", "tools", "max_tokens", "thinking")  # what DOST reads, besides the messages
 
 
 def place() -> Place:
@@ -34,15 +33,17 @@ def _is_message(record: Json) -> bool:
 
 
 def companions(path: Path) -> list[Path]:
-    """The subagents' logs, each with a file that describes it."""
+    """Return the subagents' logs, and the files that describe them."""
     return sorted((path.with_suffix("") / "subagents").rglob("agent-*")) if path.suffix == ".jsonl" else []
 
 
 def _records(file: SavedFile) -> Iterator[Json]:
     yield from file.records
     for path in companions(file.path):
+        if path.suffix != ".jsonl":
+            continue
         try:
-            yield from SavedFile(path, file.skipped).records if path.suffix == ".jsonl" else ()
+            yield from SavedFile(path, file.skipped).records
         except DostError:
             file.skipped[f"unreadable subagent file {path.name}"] += 1
 
@@ -50,15 +51,15 @@ def _records(file: SavedFile) -> Iterator[Json]:
 def read(file: SavedFile) -> Iterator[Transcript]:
     tree = _Tree()
     for record in _records(file):
-        with tree.transcript.tolerant():
+        with tree.transcript.skipping_malformed():
             tree.add(record)
     for link, reply, time, agent in sorted(tree.sent, key=lambda sent: sent[2]):
         history = [message for entry in link.entries() for message in entry.messages]
-        body = {**reply.asked_with, "model": reply.latest.get("model") or "", "messages": history}
+        body = {**reply.request_fields, "model": reply.latest.get("model") or "", "messages": history}
         request = RecordedRequest(body, "messages", time, agent)
         tree.transcript.requests.append(request)
-        with tree.transcript.tolerant():
-            reply.describe(request)
+        with tree.transcript.skipping_malformed():
+            reply.fill_in(request)
     tree.transcript.complete = all("system" in request.body for request in tree.transcript.requests)
     yield tree.transcript
 
@@ -70,17 +71,19 @@ class _Entry:
     role: str
     blocks: list[Json]
     results: dict[str, Json] = field(default_factory=dict)
-    asked_with: Json = field(default_factory=dict)
+    request_fields: Json = field(default_factory=dict)
     """The rest of the request that it answers, where that is logged."""
     latest: Json = field(default_factory=dict)
     """The message in a reply's last record. Each record repeats the usage, as far as it had got."""
 
-    def describe(self, request: RecordedRequest) -> None:
-        request.reply = prose({"role": self.role, "content": self.blocks})
+    def fill_in(self, request: RecordedRequest) -> None:
+        """Give the request that this entry answers its reply and its usage."""
+        request.reply = reply_text({"role": self.role, "content": self.blocks})
         counts = self.latest.get("usage") or {}
-        request.usage, request.written_long = read_usage(counts), written_long(counts)
+        request.usage = read_usage(counts)
+        request.written_long = one_hour_writes(counts)
         if request.usage and self.latest.get("stop_reason", "unknown") is None:
-            # Logged in mid-stream, with the output's first few tokens. Its text is the better measure.
+            # The usage was logged in mid-stream and has only the first few output tokens, so count the text.
             written = [block.get(key) for block in self.blocks for key in ("text", "thinking", "input")]
             output = max(request.usage.output, sum(map(count, strings(written))))
             request.usage = replace(request.usage, output=output)
@@ -99,13 +102,14 @@ class _Entry:
 
 @dataclass(frozen=True, eq=False)
 class _Link:
-    """The conversation up to one entry. The root has none."""
+    """The conversation up to one entry. The root link has no entry."""
 
     entry: _Entry | None = None
     parent: "_Link | None" = None
 
     def entries(self) -> list[_Entry]:
-        link, entries = self, []
+        link = self
+        entries = []
         while link.entry and link.parent:
             entries.append(link.entry)
             link = link.parent
@@ -113,6 +117,8 @@ class _Link:
 
 
 class _Tree:
+    """Builds the tree of conversations from the records, and notes the place of each request in it."""
+
     def __init__(self) -> None:
         self.transcript = Transcript("Claude Code")
         self.sent: list[tuple[_Link, _Entry, float, str]] = []
@@ -142,7 +148,9 @@ class _Tree:
             self._latest[agent] = link
 
     def _follow(self, record: Json, link: _Link, agent: str) -> _Link:
-        kind, attachment = record.get("type"), record.get("attachment") or {}
+        """Return the conversation as it stands after a record."""
+        kind = record.get("type")
+        attachment = record.get("attachment") or {}
         if kind == "assistant":
             return self._reply(record, link, agent)
         if kind == "user":
@@ -160,7 +168,7 @@ class _Tree:
             self._shapes[record["shapeHash"]] = record["shape"]
         elif kind == "api-request":
             logged = {**record["params"], **self._shapes.get(record["shapeHash"], {})}
-            self._request = {name: logged[name] for name in _STEERING if name in logged}
+            self._request = {name: logged[name] for name in _REQUEST_FIELDS if name in logged}
         elif title := record.get("customTitle") or record.get("aiTitle"):
             self.transcript.title = str(title)
         else:
@@ -168,14 +176,14 @@ class _Tree:
         return link
 
     def _user(self, record: Json, content: str | list[Json], link: _Link, agent: str) -> _Link:
-        self._times[agent] = seconds(record.get("timestamp"), self._times.get(agent, 0))
+        self._times[agent] = parse_time(record.get("timestamp"), self._times.get(agent, 0))
         said = []
         for block in _blocks(content):
             if block["type"] != "tool_result":
                 said.append(block)
             elif reply := self._replies.get(block["tool_use_id"]):
                 reply.results[block["tool_use_id"]] = block
-                link = self._furthest(reply, link, agent)
+                link = self._end_of_step(reply, link, agent)
             else:
                 self.transcript.skipped["result without a call"] += 1
         return _Link(_Entry("user", said), link) if said else link
@@ -189,9 +197,10 @@ class _Tree:
         calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
         key = message.get("id") or record.get("requestId") or str(len(self._replies))
         if reply := self._replies.get(key):
-            link = self._furthest(reply, link, agent)
+            link = self._end_of_step(reply, link, agent)
         else:
-            reply, self._request = _Entry("assistant", [], asked_with=self._request), {}
+            reply = _Entry("assistant", [], request_fields=self._request)
+            self._request = {}
             if "forkedFrom" in record:
                 self.transcript.skipped["request inherited from another session"] += 1
             elif link.entry:
@@ -204,15 +213,15 @@ class _Tree:
         self._replies.update(dict.fromkeys([key, *calls], reply))
         return link
 
-    def _furthest(self, reply: _Entry, link: _Link, agent: str) -> _Link:
-        """Parts of one step are not a branch: they keep the messages that arrived between them."""
+    def _end_of_step(self, reply: _Entry, link: _Link, agent: str) -> _Link:
+        """The records of one step are not a branch, so keep the messages that arrived between them."""
         latest: _Link | None = self._latest.get(agent)
         while latest and latest.entry and latest.entry.role == "user":
             latest = latest.parent
         return self._latest[agent] if latest and latest.entry is reply else link
 
     def _with_preserved(self, link: _Link) -> _Link:
-        """A compaction can keep the last messages. They are not written again, only named."""
+        """Add the last messages that a compaction kept. The log names them, and does not repeat them."""
         head, tail = (self._links.get(self._preserved.get(end)) for end in ("headUuid", "tailUuid"))
         if head and tail:
             for entry in tail.entries()[max(0, len(head.entries()) - 1) :]:

@@ -1,4 +1,4 @@
-"""Codex's `sessions/<date>/rollout-*.jsonl`, as Responses requests.
+"""Reads Codex's `sessions/<date>/rollout-*.jsonl`, as Responses requests.
 
 The file is a log of the items that Codex appends to its history, and of events that replace or cut it.
 """
@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
+from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.transcripts.messages import from_model, prose
-from dost_plugin.hosts.transcripts.saved import Place, SavedFile
+from dost_plugin.hosts.transcripts.saved import Place, SavedFile, is_from_model, reply_text
 from dost_plugin.providers.usage import Usage
-from dost_plugin.reports.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
+from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript, parse_time
 
 _FOLDERS = ("sessions", "archived_sessions")
+_MCP_RESOURCE_TOOL_TOKENS = 430
 _OUTPUTS = {"function_call": "function_call_output", "custom_tool_call": "custom_tool_call_output"}
 
 
@@ -27,18 +28,34 @@ def recognises(file: SavedFile) -> bool:
 
 def read(file: SavedFile) -> Iterator[Transcript]:
     log = _Log()
-    with log.transcript.tolerant():
+    with log.transcript.skipping_malformed():
         try:
             log.inherit(_inherited(file, {file.path.name}))
         except DostError:
             log.transcript.skipped["earlier history, in a file that is missing or unreadable"] += 1
     log.add_all(file.records)
-    log.set_aside()
+    log.flush_side_usage()
+    log.transcript.attachment_tokens = _attachment_tokens(file.records)
     yield log.transcript
 
 
+def _attachment_tokens(records: list[Json]) -> int:
+    """Codex declares three tools for MCP resources once it has any MCP server, and DOST's would be one.
+
+    It has them already if the session used another server. A model that calls tools from a script, through
+    `exec`, is not sent their schemas.
+    """
+    items = [record.get("payload") for record in records if record.get("type") == "response_item"]
+    for item in items:
+        if isinstance(item, dict) and is_from_model(item):
+            name = f"{item.get('namespace') or ''}{item.get('name')}"
+            if name.startswith("mcp__") or (name == "exec" and item.get("type") == "custom_tool_call"):
+                return 0
+    return _MCP_RESOURCE_TOOL_TOKENS
+
+
 def _inherited(file: SavedFile, seen: set[str]) -> list[Json]:
-    """A fork or a rewind need not copy its history: it can point into the file that it came from."""
+    """Return the records that a fork or a rewind did not copy, but points to in its parent's file."""
     meta: Json = next(
         (record["payload"] for record in file.records if record.get("type") == "session_meta"), {}
     )
@@ -51,12 +68,13 @@ def _inherited(file: SavedFile, seen: set[str]) -> list[Json]:
 
 
 def _rollout(id: str, near: Path, seen: set[str]) -> Path:
-    """It is in the same Codex home, under any date or archived; a copied file has it in its own folder."""
+    """Find a thread's file anywhere in the same Codex home or, for a copied file, in the same folder."""
     homes = (folder.parent for folder in near.absolute().parents if folder.name in _FOLDERS)
     home = next(homes, None)
-    files = (
-        (f for name in _FOLDERS for f in (home / name).rglob("*.jsonl*")) if home else near.parent.iterdir()
-    )
+    if home:
+        files = [file for name in _FOLDERS for file in (home / name).rglob("*.jsonl*")]
+    else:
+        files = list(near.parent.iterdir())
     for path in files:
         if path.name.partition(".jsonl")[0].endswith(id) and path.name not in seen:
             return path
@@ -64,6 +82,8 @@ def _rollout(id: str, near: Path, seen: set[str]) -> Path:
 
 
 class _Log:
+    """Follows the records, keeping the history as Codex kept it."""
+
     def __init__(self) -> None:
         self.transcript = Transcript("Codex")
         self._meta: Json = {}
@@ -75,25 +95,27 @@ class _Log:
         self._inherited = False
         self._awaiting: RecordedRequest | None = None
         """The request whose usage has yet to come."""
-        self._counted: Json | None = None
-        self._early: Usage | None = None
+        self._last_totals: Json | None = None
+        self._early_usage: Usage | None = None
         """Older versions log a request's usage before its reply."""
         self._counts_early = False
 
     def inherit(self, records: list[Json]) -> None:
         self._inherited = True
         self.add_all([record for record in records if record.get("type") != "session_meta"])
-        self._inherited = self._replying = False
+        self._inherited = False
+        self._replying = False
 
     def add_all(self, records: list[Json]) -> None:
         for record in records:
-            with self.transcript.tolerant():
+            with self.transcript.skipping_malformed():
                 self._add(record)
 
     def _add(self, record: Json) -> None:
-        kind, payload = record["type"], record.get("payload", {})
+        kind = record["type"]
+        payload = record.get("payload", {})
         if kind == "response_item" and payload["type"] != "ghost_snapshot":
-            self._item(payload, seconds(record.get("timestamp"), self._time))
+            self._item(payload, parse_time(record.get("timestamp"), self._time))
         elif kind == "event_msg":
             self._event(payload)
         elif kind == "turn_context":
@@ -108,19 +130,19 @@ class _Log:
             self.transcript.skipped[f"{kind} record"] += 1
 
     def _item(self, item: Json, time: float) -> None:
-        starts_reply = from_model(item) and not self._replying
-        self._replying = from_model(item)
+        starts_reply = is_from_model(item) and not self._replying
+        self._replying = is_from_model(item)
         if starts_reply or item.get("role") == "user":
             self._answer_calls()
         if starts_reply and self._inherited:
             self.transcript.skipped["request inherited from another session"] += 1
         elif starts_reply and self._history:
             body = {**self._fields, "input": list(self._history)}
-            self._awaiting = RecordedRequest(body, "responses", self._time, usage=self._early)
-            self._early = None
+            self._awaiting = RecordedRequest(body, "responses", self._time, usage=self._early_usage)
+            self._early_usage = None
             self.transcript.requests.append(self._awaiting)
         if self.transcript.requests and not self._inherited:
-            self.transcript.requests[-1].reply += prose(item)
+            self.transcript.requests[-1].reply += reply_text(item)
         if item["type"] in _OUTPUTS:
             self._unanswered[item["call_id"]] = _OUTPUTS[item["type"]]
         elif item["type"] in _OUTPUTS.values():
@@ -154,9 +176,11 @@ class _Log:
             self.transcript.skipped["display event"] += 1
 
     def _count(self, info: Json) -> None:
-        """The event comes again, with the same totals, whenever the rate limits change."""
-        last, totals = info["last_token_usage"], info.get("total_token_usage") or info["last_token_usage"]
-        repeated, self._counted = totals == self._counted, totals
+        """Take a request's usage. The event is repeated, with the same totals, when rate limits change."""
+        last = info["last_token_usage"]
+        totals = info.get("total_token_usage") or last
+        repeated = totals == self._last_totals
+        self._last_totals = totals
         if repeated or self._inherited or not last["input_tokens"]:
             return
         usage = Usage(
@@ -166,27 +190,29 @@ class _Log:
             output=last.get("output_tokens") or 0,
         )
         if self._awaiting and not self._counts_early:
-            self._awaiting.usage, self._awaiting = usage, None
+            self._awaiting.usage = usage
+            self._awaiting = None
             self._replying = False  # a reply can follow a reply, with nothing between them
             return
-        self.set_aside()
-        self._early = usage
+        self.flush_side_usage()
+        self._early_usage = usage
         if self.transcript.requests and not self._counts_early:
-            self.set_aside()
+            self.flush_side_usage()
         else:
             self._counts_early = True
 
-    def set_aside(self) -> None:
-        """Usage that no logged reply goes with, such as a compaction's, was paid for all the same."""
-        if self._early:
-            self.transcript.side_usage.append((self._fields["model"], self._early))
-        self._early = None
+    def flush_side_usage(self) -> None:
+        """Count usage that no logged reply goes with, such as a compaction's. It was paid for too."""
+        if self._early_usage:
+            self.transcript.side_usage.append((self._fields["model"], self._early_usage))
+        self._early_usage = None
 
     def _compact(self, compaction: Json) -> None:
-        self.set_aside()
+        self.flush_side_usage()
         if not self._inherited:
             self.transcript.add_side_request()
-        self._counts_early &= bool(self.transcript.requests)
+        if not self.transcript.requests:
+            self._counts_early = False
         summary = [{"type": "input_text", "text": compaction.get("message") or ""}]
         # Older versions record only the summary; the user's messages stayed before it.
         rebuilt = [

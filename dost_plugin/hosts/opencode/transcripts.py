@@ -1,4 +1,4 @@
-"""The output of `opencode export`, and OpenCode's own database, as Chat Completions requests."""
+"""Reads the output of `opencode export`, and OpenCode's own database, as Chat Completions requests."""
 
 import json
 import sqlite3
@@ -8,14 +8,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.transcripts.saved import Place, SavedFile
 from dost_plugin.providers.usage import Usage
-from dost_plugin.reports.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript
+from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript
 
 FILES = ("opencode*.db",)
 
-_MARKS = {"compaction": "What did we do so far?", "subtask": "The following tool was executed by the user"}
+_PART_TEXTS = {
+    "compaction": "What did we do so far?",
+    "subtask": "The following tool was executed by the user",
+}
 _CLEARED = "[Old tool result content cleared]"
 
 
@@ -35,13 +39,13 @@ def read(file: SavedFile) -> Iterator[Transcript]:
     for export in _exports_in(file.path) if file.is_database else filter(_is_export, file.records):
         session = _Session(str(export["info"].get("title", "")))
         for message in export["messages"]:
-            with session.transcript.tolerant():
+            with session.transcript.skipping_malformed():
                 session.add(message["info"], message["parts"])
         yield session.transcript
 
 
 def _exports_in(path: Path) -> Iterator[Json]:
-    """Every session, a subagent's being one of its own. The database is opened read-only."""
+    """Yield every session in the database, which is opened read-only. A subagent has its own session."""
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
             for session, title in database.execute("SELECT id, title FROM session ORDER BY time_created"):
@@ -63,10 +67,11 @@ def _rows(database: sqlite3.Connection, session: str) -> list[Json]:
 
 
 @dataclass
-class _Sent:
+class _Message:
     """One message of the request."""
 
     source: str
+    """The id of the OpenCode message that it comes from."""
     message: Json
     cleared_at: float = float("inf")
     """When OpenCode's own pruning blanked this result."""
@@ -78,14 +83,14 @@ class _Sent:
 class _Session:
     def __init__(self, title: str) -> None:
         self.transcript = Transcript("OpenCode", title)
-        self._history: list[_Sent] = []
+        self._history: list[_Message] = []
         self._kept_from: str | None = None
 
     def add(self, info: Json, parts: list[Json]) -> None:
         source = info.get("id", "")
         if info["role"] == "user":
             if content := [block for part in parts for block in self._user_blocks(part)]:
-                self._history.append(_Sent(source, {"role": "user", "content": content}))
+                self._history.append(_Message(source, {"role": "user", "content": content}))
             return
         if info.get("summary"):
             self.transcript.add_side_request(info.get("modelID", ""), _usage(info))
@@ -106,8 +111,8 @@ class _Session:
         reply = "\n".join(part["text"] for part in parts if part["type"] == "text")
         self.transcript.requests.append(RecordedRequest(body, "chat", time, usage=_usage(info), reply=reply))
 
-    def _compact(self, question: str, summary: list[_Sent]) -> None:
-        """The summary comes first, then the latest turns, which OpenCode keeps."""
+    def _compact(self, question: str, summary: list[_Message]) -> None:
+        """Replace the history with the summary, followed by the latest turns, which OpenCode keeps."""
         sources = [sent.source for sent in self._history]
         asked = sources.index(question)
         kept = sources.index(self._kept_from) if self._kept_from in sources else asked
@@ -116,8 +121,8 @@ class _Session:
     def _user_blocks(self, part: Json) -> Iterator[Json]:
         if part["type"] == "compaction":
             self._kept_from = part.get("tail_start_id")
-        if part["type"] in _MARKS:
-            yield {"type": "text", "text": _MARKS[part["type"]]}
+        if part["type"] in _PART_TEXTS:
+            yield {"type": "text", "text": _PART_TEXTS[part["type"]]}
         elif part["type"] == "text" and part["text"] and not part.get("ignored"):
             yield {"type": "text", "text": part["text"]}
         elif part["type"] == "file" and part["mime"].startswith("image/"):
@@ -127,8 +132,11 @@ class _Session:
         else:
             self.transcript.skipped[f"{part['type']} part"] += 1
 
-    def _reply(self, source: str, parts: list[Json]) -> list[_Sent]:
-        texts, calls, results, media = [], [], [], []
+    def _reply(self, source: str, parts: list[Json]) -> list[_Message]:
+        texts = []
+        calls = []
+        results = []
+        media = []
         for part in parts:
             if part["type"] == "text":
                 texts.append(part["text"])
@@ -144,22 +152,23 @@ class _Session:
         if not any(texts) and not calls:
             return []
         reply = {"role": "assistant", "content": "\n".join(texts)} | ({"tool_calls": calls} if calls else {})
-        attached = [_Sent(source, {"role": "user", "content": media})] if media else []
-        return [_Sent(source, reply), *results, *attached]
+        attached = [_Message(source, {"role": "user", "content": media})] if media else []
+        return [_Message(source, reply), *results, *attached]
 
-    def _result(self, source: str, call: str, state: Json) -> _Sent:
+    def _result(self, source: str, call: str, state: Json) -> _Message:
         if state["status"] != "completed" or (state.get("metadata") or {}).get("exit"):
             self.transcript.failed_calls.add(call)
         text = state.get("output", state.get("error", INTERRUPTED))
         cleared = (state.get("time") or {}).get("compacted") or float("inf")
-        return _Sent(source, {"role": "tool", "tool_call_id": call, "content": text}, cleared / 1000)
+        return _Message(source, {"role": "tool", "tool_call_id": call, "content": text}, cleared / 1000)
 
 
 def _usage(info: Json) -> Usage | None:
-    """`input` leaves out the cache. Whether `output` leaves out reasoning depends on the version."""
+    """OpenCode's `input` leaves out the cache. Some versions' `output` leaves out the reasoning."""
     tokens = info.get("tokens") or {}
     read, written = ((tokens.get("cache") or {}).get(name) or 0 for name in ("read", "write"))
-    sent, output = (tokens.get("input") or 0) + read + written, tokens.get("output") or 0
+    sent = (tokens.get("input") or 0) + read + written
+    output = tokens.get("output") or 0
     if tokens.get("total", sent + output) > sent + output:
         output += tokens.get("reasoning") or 0
     return Usage(sent, read, written, output) if sent else None

@@ -1,4 +1,4 @@
-"""pi's `sessions/<project>/<time>_<id>.jsonl`, as Chat Completions requests.
+"""Reads pi's `sessions/<project>/<time>_<id>.jsonl`, as Chat Completions requests.
 
 Entries form a tree through `parentId`. A request is the path to its reply, from the latest compaction on.
 The system prompt and the tools are on record too, as a series of changes.
@@ -8,9 +8,10 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from dost_plugin.core.conversation import Json
 from dost_plugin.hosts.transcripts.saved import Place, SavedFile
 from dost_plugin.providers.usage import Usage
-from dost_plugin.reports.replay.transcript import INTERRUPTED, Json, RecordedRequest, Transcript, seconds
+from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript, parse_time
 
 # The words with which pi hands a summary to the model. DOST's readers know it by them.
 _SUMMARIES = {
@@ -29,11 +30,11 @@ def recognises(file: SavedFile) -> bool:
 
 def read(file: SavedFile) -> Iterator[Transcript]:
     header, *entries = file.records
-    tree = _PiTree()
-    with tree.transcript.tolerant():
-        tree.forked = seconds(header["timestamp"], 0) if header.get("parentSession") else 0
+    tree = _Tree()
+    with tree.transcript.skipping_malformed():
+        tree.forked_at = parse_time(header["timestamp"], 0) if header.get("parentSession") else 0
     for entry in entries:
-        with tree.transcript.tolerant():
+        with tree.transcript.skipping_malformed():
             tree.add(entry)
     yield tree.transcript
 
@@ -47,7 +48,8 @@ class _Context:
     messages: tuple[tuple[str, Json | None], ...] = ()
     """By the id of its entry. An entry with no message is there too, since a compaction may name it."""
 
-    def told(self, system: Json) -> "_Context":
+    def with_system(self, system: Json) -> "_Context":
+        """Apply a system entry, which changes the prompt and the tools."""
         said = {f"#{len(self.sections)}": _text(system.get("content") or "")}
         removed = {tool["name"] for tool in system.get("toolsRemoved") or ()}
         tools = {name: tool for name, tool in self.tools.items() if name not in removed}
@@ -69,10 +71,10 @@ class _Context:
         return {"model": model, "messages": messages, **({"tools": tools} if tools else {})}
 
 
-class _PiTree:
+class _Tree:
     def __init__(self) -> None:
         self.transcript = Transcript("pi")
-        self.forked = 0.0
+        self.forked_at = 0.0
         """Entries from before this time were copied from another session, which paid for them."""
         self._after: dict[str | None, _Context] = {None: _Context()}
         self._latest = _Context()
@@ -81,12 +83,13 @@ class _PiTree:
     def add(self, entry: Json) -> None:
         # Where the parent's line is lost, or entries have no ids yet, the latest is the best guess.
         context = self._after.get(entry.get("parentId", ""), self._latest)
-        name, kind = entry.get("id", f"#{len(self._after)}"), entry["type"]
+        name = entry.get("id", f"#{len(self._after)}")
+        kind = entry["type"]
         self._after[name] = self._latest = context  # a malformed entry does not cut off its children
-        self._time = seconds(entry.get("timestamp"), self._time)
+        self._time = parse_time(entry.get("timestamp"), self._time)
         message = None
         if kind == "message" and entry["message"]["role"] == "system":
-            context = context.told(entry["message"])
+            context = context.with_system(entry["message"])
         elif kind == "message":
             message = self._message(entry["message"], context)
         elif kind == "custom_message":
@@ -102,9 +105,10 @@ class _PiTree:
             names = [each for each, _ in context.messages]
             first = entry.get("firstKeptEntryId")
             kept = context.messages[names.index(first) :] if first in names else ()
-            context, message = replace(context, messages=(("", message), *kept)), None
+            context = replace(context, messages=(("", message), *kept))
+            message = None
         asked_a_model = kind == "usage" or (kind in _SUMMARIES and not entry.get("fromHook"))
-        if asked_a_model and self._time >= self.forked:
+        if asked_a_model and self._time >= self.forked_at:
             earlier = (request.body["model"] for request in reversed(self.transcript.requests))
             self.transcript.add_side_request(entry.get("model") or next(earlier, ""), _usage(entry))
         self._after[name] = self._latest = replace(context, messages=(*context.messages, (name, message)))
@@ -127,8 +131,10 @@ class _PiTree:
         return {"role": "user", "content": _blocks(message["content"])}
 
     def _reply(self, message: Json, context: _Context) -> Json | None:
-        text, usage, ended = _text(message["content"]), _usage(message), message.get("stopReason")
-        if self._time < self.forked:
+        text = _text(message["content"])
+        usage = _usage(message)
+        ended = message.get("stopReason")
+        if self._time < self.forked_at:
             self.transcript.skipped["request inherited from another session"] += 1
         elif ended == "error" and not usage:
             self.transcript.skipped["failed request"] += 1
@@ -181,7 +187,7 @@ def _blocks(content: str | list[Json]) -> list[Json]:
 
 
 def _usage(record: Json) -> Usage | None:
-    """`input` leaves out the cache, and `output` includes reasoning."""
+    """pi's `input` leaves out the cache, and its `output` includes reasoning."""
     counts = record.get("usage") or {}
     fresh, read, written, output = (
         counts.get(n) or 0 for n in ("input", "cacheRead", "cacheWrite", "output")

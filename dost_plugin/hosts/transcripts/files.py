@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import Host, TranscriptReader, host_named, hosts_with
-from dost_plugin.hosts.transcripts import captures, messages
+from dost_plugin.hosts.transcripts import generic
 from dost_plugin.hosts.transcripts.saved import NOT_JSON, SavedFile
 from dost_plugin.reports.replay.transcript import NoSessionError, Transcript
 
@@ -15,6 +15,7 @@ _NEVER_ENTERED = {".git", ".venv", "node_modules"}
 
 
 def host_paths(host: str) -> list[Path]:
+    """Find the files or folders in which a host has saved its sessions on this machine."""
     place = host_named(host).transcripts().place()
     if found := sorted(place.folder.glob(place.pattern)):
         return found
@@ -23,7 +24,7 @@ def host_paths(host: str) -> list[Path]:
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
-    """Each file once, less those that are read along with another."""
+    """List each file once, leaving out those that are read along with another, such as a subagent's log."""
     readers = _readers()
     patterns = [*_JSON_FILES, *(pattern for reader in readers for pattern in reader.patterns)]
     found: dict[str, Path] = {}
@@ -35,9 +36,10 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
 
 
 def read(path: Path) -> Iterator[Transcript]:
-    """The sessions in a file. Raises `DostError` where there is none."""
+    """Yield the sessions in a file. Raises `DostError` if there is none."""
     file = SavedFile(path)
-    found, malformed = False, 0
+    found = False
+    malformed = 0
     for transcript in _reader_of(file)(file):
         transcript.skipped += file.skipped
         malformed += transcript.skipped["malformed record"]
@@ -58,10 +60,10 @@ def _reader_of(file: SavedFile) -> Callable[[SavedFile], Iterator[Transcript]]:
     for reader in _readers():
         if reader.recognises(file):
             return reader.read
-    if captures.recognises(file):
-        return captures.read
-    if messages.recognises(file):
-        return messages.read
+    if generic.is_capture(file):
+        return generic.read_capture
+    if generic.is_message_list(file):
+        return generic.read_message_list
     if file.skipped[NOT_JSON]:
         raise NoSessionError("it is neither JSON, JSON Lines nor a host's chat history")
     raise NoSessionError(

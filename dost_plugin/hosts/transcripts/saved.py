@@ -1,4 +1,4 @@
-"""What a host's reader works with: a saved file, and the place where such files are kept."""
+"""What the hosts' readers share: a saved file, the place where a host keeps them, and a few helpers."""
 
 import gzip
 import io
@@ -14,8 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
-from dost_plugin.reports.replay.transcript import Json
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -25,14 +25,16 @@ else:
 MAX_BYTES = 512 << 20
 NOT_JSON = "line that is not JSON"
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".zst": zstd.open}
-_PREFACE = re.compile(r"\AExporting session: \w+")  # what a terminal shows before an export
+_PREFACE = re.compile(r"\AExporting session: \w+")  # OpenCode prints this before an export
 
 
 @dataclass(frozen=True)
 class Place:
+    """Where a host keeps its sessions."""
+
     folder: Path
     pattern: str
-    """Matches files, or folders of them."""
+    """A glob pattern for the files, or for folders of them."""
     variable: str = ""
     """The environment variable by which the host lets the user move the folder."""
 
@@ -43,7 +45,7 @@ class Place:
 
 @dataclass
 class SavedFile:
-    """It is read when first asked for. A database has no text: its reader opens the path."""
+    """A file that is read when it is first needed. A database has no text, so its reader opens the path."""
 
     path: Path
     skipped: Counter[str] = field(default_factory=Counter)
@@ -94,3 +96,25 @@ class SavedFile:
                 yield json.loads(line)
             except (ValueError, RecursionError):
                 self.skipped["last line, cut off" if number == len(lines) else NOT_JSON] += 1
+
+
+def is_from_model(item: Json) -> bool:
+    """Whether a message, or an item of the Responses API, is part of the model's reply."""
+    kind = str(item.get("type", ""))
+    return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+
+
+def reply_text(message: Json) -> str:
+    """Return what a reply says, apart from its calls and its thinking."""
+    content = message.get("content") if message.get("role") == "assistant" else None
+    if not isinstance(content, list):
+        return str(content or "")
+    blocks = (block for block in content if isinstance(block, dict))
+    return "".join(
+        f"{block.get('text')}\n" for block in blocks if block.get("type") in ("text", "output_text")
+    )
+
+
+def one_hour_writes(usage: Json) -> int:
+    """Return the tokens that Anthropic's usage says were written to the one-hour cache."""
+    return int((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0)

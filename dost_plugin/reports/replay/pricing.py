@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from dost_plugin.core.calibration import TokenFit, fit_overhead, fit_tokens, sample
-from dost_plugin.core.conversation import Step
+from dost_plugin.core.conversation import Json, Step
 from dost_plugin.core.prices import Prices
 from dost_plugin.providers.formats import FORMATS
+from dost_plugin.providers.formats.base import Format
 from dost_plugin.providers.formats.parsing import Body, HeadParser, parse_steps
 from dost_plugin.providers.models import Profile
 from dost_plugin.providers.usage import Usage
@@ -27,7 +28,7 @@ USUAL_HEAD_TOKENS = 10_000
 
 
 @dataclass(frozen=True)
-class _AgentFit:
+class AgentFit:
     """The fit for one agent on one model, since each has its own prompt and its own tokeniser."""
 
     best: TokenFit
@@ -55,7 +56,7 @@ class TranscriptFit:
         main = max(groups, key=lambda key: (not key[0], len(groups[key])))
         self.main = self._fits[main].bounded
 
-    def of(self, request: RecordedRequest) -> _AgentFit:
+    def of(self, request: RecordedRequest) -> AgentFit:
         return self._fits[_agent_and_model(request)]
 
     def requests(self) -> Iterator[RecordedRequest]:
@@ -65,8 +66,7 @@ class TranscriptFit:
         for request in self._transcript.requests:
             body = dict(request.body)
             if filler := filler_text(self.of(request).filler):
-                key = FORMATS[request.api].history_field
-                body[key] = [{"role": "system", "content": filler}, *body[key]]
+                _add_to_prompt(body, FORMATS[request.api], filler)
             if request.usage and request.usage.written:
                 uses_long_cache[request.agent] = bool(request.written_long)
             if uses_long_cache.get(request.agent):
@@ -74,17 +74,23 @@ class TranscriptFit:
             yield replace(request, body=body)
 
 
+def _add_to_prompt(body: Json, format: Format, text: str) -> None:
+    system_messages: list[Json] = []
+    format.append_to_system_prompt(body, system_messages, text)
+    body[format.history_field] = [*system_messages, *body[format.history_field]]
+
+
 def _agent_and_model(request: RecordedRequest) -> tuple[str, str]:
     return request.agent, str(request.body.get("model") or "")
 
 
-def _fit_agent(requests: list[RecordedRequest], complete: bool, first_usage: int) -> _AgentFit:
+def _fit_agent(requests: list[RecordedRequest], complete: bool, first_usage: int) -> AgentFit:
     head = next((head for _, head, _ in _count_requests(requests[:1])), USUAL_HEAD_TOKENS)
     measured = _count_requests(sample([request for request in requests if request.usage]))
     counts = [(tokens, request.usage.input) for request, _, tokens in measured if request.usage]
     if not counts:
         filler = 0 if complete else max(0, USUAL_HEAD_TOKENS - head)
-        return _AgentFit(TokenFit(1, filler), TokenFit(1, filler), filler)
+        return AgentFit(TokenFit(1, filler), TokenFit(1, filler), filler)
 
     best = fit_tokens(counts) or fit_overhead(counts, 1)
     # Text that the log lacks can also come later, and then it must not be taken for part of the prompt.
@@ -93,7 +99,7 @@ def _fit_agent(requests: list[RecordedRequest], complete: bool, first_usage: int
     bounded = TokenFit(best.scale, min(best.overhead, int(room)))
     # However a provider counts code, it needs no fewer tokens for a prompt than DOST's tokeniser does.
     whole_head = min(1, best.scale) * (head + bounded.overhead)
-    return _AgentFit(best, bounded, 0 if complete else max(0, round(whole_head) - head))
+    return AgentFit(best, bounded, 0 if complete else max(0, round(whole_head) - head))
 
 
 def _count_requests(requests: Sequence[RecordedRequest]) -> Iterator[tuple[RecordedRequest, int, int]]:
@@ -201,7 +207,7 @@ class ReplayPricing:
             cache_agreement=round(sum(predictions) / len(predictions), 4) if predictions else 1,
         )
 
-    def _check_fit(self, record: Record, usage: Usage, agent: _AgentFit, size: RequestSize) -> None:
+    def _check_fit(self, record: Record, usage: Usage, agent: AgentFit, size: RequestSize) -> None:
         counted = RequestSize.without_dost(record)
         overhead = max(agent.best.overhead - agent.filler, -counted.head)
         self._size_error += abs(agent.best.scale * (counted.tokens + overhead) - usage.input)

@@ -1,12 +1,13 @@
 """Sends one transcript's requests through the real engine, on a store that is then thrown away."""
 
+import re
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
 from dost_plugin.api import Dost
-from dost_plugin.core.conversation import Json, strings
+from dost_plugin.core.conversation import Json
 from dost_plugin.core.edits import OfferTools
 from dost_plugin.core.errors import DostError
 from dost_plugin.engine.plugins import Plugins
@@ -37,6 +38,7 @@ ABOUT_REPLAY = (
 )
 _SESSION = "replay"
 _MAX_UNREAD_SHARE = 0.2
+_NOT_PROSE = re.compile("thinking|reasoning|^extra$")  # agents keep their own notes under `extra`
 _SETTINGS_LEFT_OUT = {("store",), ("enabled",), ("manual",)}
 
 
@@ -150,27 +152,35 @@ def replay(
 
 
 def _check_readable(transcript: Transcript) -> None:
-    """Refuse messages whose text is mostly in a shape that DOST does not know, such as another API's."""
-    request = max(
-        transcript.requests, key=lambda each: len(each.body.get(FORMATS[each.api].history_field, ()))
-    )
-    body = Body.read(FORMATS[request.api], request.body)
+    """Refuse a transcript if much of its text is in a shape that DOST does not know."""
+    longest = max(transcript.requests, key=lambda r: len(r.body.get(FORMATS[r.api].history_field, ())))
+    body = Body.read(FORMATS[longest.api], longest.body)
     if body is None:
         return
-    written = unread = 0
+    total = 0
+    unread = 0
     for step in parse_steps(body, (), len)[0]:
-        # Text without spaces is an id, an image or something encrypted.
-        size = sum(len(text) for text in strings(step.messages) if " " in text)
-        read = sum(len(part.text) for part in step.parts if part.kind != "opaque")
-        written += size
-        # A log can hold the same text in several fields, and thinking besides, so a low share is no proof.
-        if read < size / 10 and not step.thinking and not any(call.output for call in step.calls):
-            unread += size
-    if unread > _MAX_UNREAD_SHARE * written:
+        length = _prose_length(step.messages)
+        total += length
+        # A log can hold the same text in several fields, so only a very low share shows that it was not read.
+        if sum(len(part.text) for part in step.parts if part.kind != "opaque") < length / 10:
+            unread += length
+    if unread > _MAX_UNREAD_SHARE * total:
         raise DostError(
-            f"{unread / written:.0%} of its text is in a message format that DOST does not know,"
+            f"{unread / total:.0%} of its text is in a message format that DOST does not know,"
             " so no saving can be estimated"
         )
+
+
+def _prose_length(value: object) -> int:
+    """Count the characters of text in some JSON, apart from the model's thinking."""
+    if isinstance(value, str):
+        return len(value) if " " in value else 0  # otherwise it is an id, an image or encrypted
+    if isinstance(value, list):
+        return sum(map(_prose_length, value))
+    if not isinstance(value, dict) or value.get("thought") or _NOT_PROSE.search(str(value.get("type"))):
+        return 0
+    return sum(_prose_length(item) for key, item in value.items() if not _NOT_PROSE.search(key))
 
 
 def _model_settings(dost: Dost, model: str) -> ModelSettings:

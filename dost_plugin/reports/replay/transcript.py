@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
 
+from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
+from dost_plugin.providers.formats import Api
 from dost_plugin.providers.usage import Usage
 
-Json = dict[str, Any]
-Api = Literal["chat", "messages", "responses"]
-
 UNTIMED_GAP = 5.0
-"""Seconds between messages that carry no time: short enough to keep a cache warm."""
+"""The seconds assumed between messages that carry no time. It is short enough to keep a cache warm."""
 INTERRUPTED = "[The call was interrupted]"
 """The result of a call that a transcript leaves unanswered."""
 
@@ -27,11 +25,11 @@ class RecordedRequest:
     agent: str = ""
     """The subagent that sent it; empty for the main conversation."""
     reserved: int = 0
-    """Tokens that were sent too, but that DOST's adapter keeps from the engine: aider's files."""
+    """Tokens that were sent too, but that DOST's adapter keeps from the engine, such as aider's files."""
     usage: Usage | None = None
-    """What the provider counted. None, not zeros, where the record is silent."""
+    """What the provider counted, or None if that was not recorded."""
     written_long: int = 0
-    """Those of `usage.written` that went into the one-hour cache."""
+    """The part of `usage.written` that went into the one-hour cache."""
     reply: str = ""
     """What the model said, apart from its calls. No later request holds a final answer."""
 
@@ -42,11 +40,11 @@ class Transcript:
     title: str = ""
     requests: list[RecordedRequest] = field(default_factory=list)
     side_requests: int = 0
-    """Titles, commit messages and the host's own compactions: they cost the same with DOST."""
+    """The requests for titles, commit messages and the host's compactions. They cost the same with DOST."""
     side_usage: list[tuple[str, Usage]] = field(default_factory=list)
-    """The model and the usage of those of them that have it on record."""
+    """The model and usage of each side request whose usage was recorded."""
     failed_calls: set[str] = field(default_factory=set)
-    """Calls that the host knew to have failed, though the wire would not say so."""
+    """The ids of calls that the host knew to have failed, where the request itself does not say so."""
     window: int | None = None
     complete: bool = False
     """Whether the bodies hold the host's system prompt and tool schemas, as captured requests do."""
@@ -67,16 +65,16 @@ class Transcript:
         return any(request.usage for request in self.requests)
 
     @contextmanager
-    def tolerant(self) -> Iterator[None]:
-        """Skips a record that lacks the expected shape, so that it does not cost the whole file."""
+    def skipping_malformed(self) -> Iterator[None]:
+        """Skip a record that lacks the expected shape, so that the rest of the file is still read."""
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError):
             self.skipped["malformed record"] += 1
 
 
-def seconds(stamp: str | float | None, previous: float) -> float:
-    """A message's time, given as ISO 8601 or Unix seconds. Without one it follows `previous` closely."""
+def parse_time(stamp: str | float | None, previous: float) -> float:
+    """Read a time in ISO 8601 or Unix seconds. A message without one comes just after `previous`."""
     if not stamp:
         return previous + UNTIMED_GAP
     return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else float(stamp)

@@ -23,8 +23,8 @@ function drawFrame({ title, facts, cards, presets, caveats, notes }) {
 }
 
 function drawCard({ name, value, basis, detail, tone }) {
-  const figure = element("dd", `value ${tone}`, `${value} `, basis && element("span", "basis", basis));
-  return element("div", "card", element("dt", "", name), figure, element("dd", "soft", detail));
+  const label = element("dt", "", `${name} `, basis && element("span", "basis", basis));
+  return element("div", "card", label, element("dd", `value ${tone}`, value), element("dd", "soft", detail));
 }
 
 /** On a narrow screen each cell stands on its own line, after its label. */

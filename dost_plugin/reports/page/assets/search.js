@@ -99,7 +99,9 @@ function describeSearch(query) {
     events.push(element("li", "advice", ...prose(sentence(whole.wanted.restorable ? "restore" : "recall", values))));
   }
 
-  const hits = whole.places.slice(0, MAX_HITS).map((place) => placeHit(place, query));
+  // Text that DOST wrote and has since replaced matters least, so it is listed last.
+  const isStale = (place) => Boolean(passages[place.id].byDost) && !isInView(place);
+  const hits = whole.places.toSorted((a, b) => isStale(a) - isStale(b)).slice(0, MAX_HITS).map((place) => placeHit(place, query));
   // No request holds a final answer, so it is not a passage.
   requests.forEach((request, at) => {
     if (request.answer || !pattern(query).test(text(request.reply))) return;

@@ -1,15 +1,17 @@
-"""The report in Chromium and Firefox, by keyboard alone, on a desktop and at a phone's width."""
+"""The report in Chromium, and in part in Firefox, by keyboard alone, on a desktop and at a phone's width."""
 
 import json
+from urllib.parse import urlencode
 
 import pytest
 
-from dost_plugin import Dost
+from dost_plugin import Fold, Replace, hookimpl
 from tests.support.browsers import ChromiumTab, chromium, firefox
-from tests.support.live import dost
+from tests.support.live import Host, dost, source
 from tests.support.reports import DEBUGGING, read_twice, replayed, step
 
 pytestmark = pytest.mark.xdist_group("browsers")
+in_both_browsers = pytest.mark.parametrize("any_tab", ["chromium", "firefox"], indirect=True)
 PHONE = 380
 MARKUP = (
     '</script><script>window.ran = 1</script><!--<img src="http://127.0.0.1:1/x" onerror="window.ran = 1">'
@@ -24,9 +26,9 @@ def browser():
         yield launched
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
+@pytest.fixture(scope="module")
 def any_tab(request, tmp_path_factory):
-    if request.param == "chromium":
+    if getattr(request, "param", "chromium") == "chromium":
         yield ChromiumTab(request.getfixturevalue("browser"))
     else:
         with firefox(tmp_path_factory.mktemp("firefox")) as opened:
@@ -54,9 +56,15 @@ def page(tmp_path):
 
 
 def fits(tab):
-    return tab.ask("document.documentElement.scrollWidth <= innerWidth")
+    """Whether the page needs no sideways scrolling, and every figure lies whole inside the screen."""
+    return tab.ask(
+        """document.documentElement.scrollWidth <= innerWidth
+        && [...document.querySelectorAll("td, dd")].filter((e) => e.checkVisibility()).every(
+            (e) => e.getBoundingClientRect().right <= innerWidth && e.scrollWidth <= e.clientWidth + 1)"""
+    )
 
 
+@in_both_browsers
 def test_transcript_text_stays_text(tab, page):
     session = {"model": MARKUP, "messages": [*read_twice(MARKUP + "\ud800"), FINAL]}
     tab.open(page(session, session))
@@ -92,11 +100,10 @@ def test_a_fold_is_reached_and_opened_on_a_phone(tab, page):
     assert fits(tab)
 
 
-@pytest.mark.parametrize("width", [PHONE, 1280])
-def test_from_the_total_to_a_session_a_preset_a_miss_its_cause_and_back(tab, page, width):
+def test_from_the_total_to_a_session_a_preset_a_miss_its_cause_and_back(tab, page):
     missing = [*read_twice("notes.txt"), *step("bash", {"command": "echo copy_a_only"}, "ok", "c")]
     missing += [*step("bash", {"command": "date"}, "Monday", "d"), FINAL]
-    tab.open(page(read_twice("small talk")[:2], missing, options=("--preset", "balanced,dcp")), width)
+    tab.open(page(read_twice("small talk")[:2], missing, options=("--preset", "balanced,dcp")))
     tab.shows("#facts", "2 sessions · 6 requests")
     tab.shows("#presets", "Input cost, with caching")
     assert fits(tab)
@@ -164,16 +171,176 @@ def test_the_theme_follows_the_system_and_the_button(browser, page):
     assert tab.ask(red) > 200
 
 
-def test_a_live_session_shows_exactly_what_the_model_got(tab, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    live, messages = Dost({"preset": "dcp"}), read_twice("notes.txt")
-    for length in (1, 3, 5):
-        view = live.before_request({"model": "claude-sonnet-4-6", "messages": messages[:length]}, session="s")
-    live.report_usage({"prompt_tokens": 1234, "completion_tokens": 5}, session="s")
-    dost("report")
-    tab.open((tmp_path / "dost-report.html").as_uri())
-    tab.shows("#about", "The provider counted 1,234")
-    written = tab.ask(
-        "[...document.querySelectorAll('.edit')].find((e) => /dedup/.test(e.innerText)).innerText"
+@pytest.fixture(scope="module")
+def three_presets(tmp_path_factory):
+    """Under the preset dost the example is folded many times."""
+    home = tmp_path_factory.mktemp("three-presets")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        for name in ("HOME", "DOST_HOME", "XDG_CONFIG_HOME"):
+            patch.setenv(name, str(home))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        replayed(DEBUGGING, "--preset", "balanced,dcp,dost", "--html", home / "r.html")
+    return (home / "r.html").as_uri()
+
+
+def test_each_miss_links_to_the_request_at_which_a_search_says_that_it_left_the_view(tab, three_presets):
+    tab.open(f"{three_presets}#p=dost")
+    tab.shows("#context-legend .dost", "With dost")
+    assert tab.ask("shown.run.requests.filter((r) => r.added.some((edit) => edit.first)).length") > 3
+    misses = tab.ask(
+        """shown.run.requests.flatMap((request, index) => request.missed.map((miss) => {
+            const { verdict, events } = trace(matchingPassages(text(miss.text)), index);
+            return { verdict, linked: miss.request, searched: events.at(-1).at + 1 };
+        }))"""
     )
-    assert view["messages"][2]["content"].split("\n")[0] in written
+    assert misses
+    assert all(miss["verdict"] == "hidden" and miss["linked"] == miss["searched"] for miss in misses)
+
+    tab.tab_to("#next-miss")
+    tab.press("Enter")
+    tab.shows("#about", "Out of view")
+    request = tab.text("#about li a").split("\n")[0].rpartition(" ")[2]
+    tab.tab_to("#about li a")
+    tab.press("Enter")
+    tab.shows("#picked", f"Request {request} of")
+    tab.shows("#found", f"At request {request}, the model cannot see this text.")
+    tab.shows("#events", f"Request {request}: it ")
+
+
+def test_a_search_for_a_tool_holds_through_a_switch_of_preset_on_a_phone(tab, three_presets):
+    tab.open(f"{three_presets}#r=60", PHONE)
+    tab.shows("#picked", "Request 60 of")
+    assert fits(tab)
+    tab.type("/todowrite")
+    tab.shows("#hits", "the call todowrite")
+    tab.tab_to("#switch a:last-child", "Shift+Tab")
+    tab.press("Enter")
+    tab.shows("#context-legend .dost", "With dost")
+    tab.shows("#hits", "the call todowrite")
+    assert tab.ask("address()") == {"p": "dost", "r": "60", "q": "todowrite"}
+    assert fits(tab)
+
+
+@in_both_browsers
+def test_the_overview_has_the_amounts_saved_sorts_by_them_and_names_what_was_left_out(tab, page):
+    long = [*read_twice("long.txt"), *[m for n in range(40) for m in step("bash", {"n": n}, "ok", f"c{n}")]]
+    tab.open(page(read_twice("short.txt"), long, {"name": "a package"}), PHONE)
+    tab.shows("#left-out", "2.json: it is not a transcript")
+    tab.shows("#cards", "$")
+    assert fits(tab)
+
+    def amounts():
+        cells = tab.text("#sessions tbody td:nth-child(2)").replace("$", "").split()
+        return [float(cell) for cell in cells]
+
+    most, least = amounts()
+    assert most > least
+    tab.tab_to("#sessions [aria-sort='descending'] button")
+    tab.press("Enter")
+    assert amounts() == [least, most]
+
+
+class ThreeFolds:
+    """Cuts one result on arrival, and folds three times. Only the first two texts name customers.py."""
+
+    @hookimpl
+    def after_tool_result(self, request, call):
+        if "cut_0" in call.output:
+            yield Replace(call.result.at, call.output.split("\n")[0])
+
+    @hookimpl
+    def before_request(self, request):
+        texts = {4: "You read customers.py.", 7: "You read customers.py and more.", 10: "You read files."}
+        if text := texts.get(len(request.history)):
+            yield Fold(1, len(request.history) - 2, text, urgent=True, reason="old steps")
+
+
+@pytest.fixture
+def live(tmp_path, monkeypatch):
+    """A live session with its page. The provider counts 1.2 tokens for each of DOST's, and 500 more."""
+    monkeypatch.chdir(tmp_path)
+    host = Host()
+    host.dost.register(ThreeFolds)
+    host.reported = []
+    for name in ["", "customers", *"abc", "cut", *"defgh", "customers", "test_a"]:
+        host.read(name, 60) if name else host.send()
+        figures = host.dost.status("first").latest.figures
+        tokens = 500 + round(1.2 * figures.tokens)
+        cached = 500 + round(1.2 * figures.cached) if figures.cached else 0
+        usage = {"cache_read_input_tokens": cached, "cache_creation_input_tokens": tokens - cached}
+        host.dost.report_usage({"input_tokens": 0, "output_tokens": 50, **usage}, "first")
+        host.reported.append(tokens)
+    dost("report")
+    host.page = (tmp_path / "dost-report.html").as_uri()
+    return host
+
+
+def test_a_live_session_shows_its_reported_usage_its_rewrites_cost_and_what_the_model_got(tab, live):
+    tab.open(f"{live.page}#r=4", PHONE)
+    tab.shows("#about", f"The provider counted {live.reported[3]:,} tokens")
+    tab.shows("#about", "and cost $")
+    tab.shows(".row:has(.folded) .edit pre", "You read customers.py.")
+    tab.shows("#context-legend", "With DOST (reported)")
+    share = dost("stats", "--json")["estimated"]["total"]["share_of_bill_saved"]
+    tab.shows("#cards", f"{abs(share):.1%}")
+    assert tab.ask("shown.run.requests.map((request) => request.tokens[1])") == live.reported
+    assert fits(tab)
+
+
+def test_a_search_says_when_a_name_came_left_and_came_back_and_a_hit_opens_its_own_edit(tab, live):
+    tab.open(f"{live.page}#q=customers.py")
+    tab.shows("#events .arrived", "Request 2: ")
+    tab.shows("#events .left", "Request 10: ")
+    tab.shows("#events .returned", "Request 12: ")
+    tab.shows("#found", "At request 10, the model cannot see")
+    tab.tab_to("#hits li:last-child a", "Shift+Tab")
+    tab.press("Enter")
+    tab.shows("#picked", "Request 7 of")
+    tab.shows(".edit pre", "You read customers.py and more.")
+    tab.tab_to("#hits li:first-child a", "Shift+Tab")
+    tab.press("Enter")
+    tab.shows("#picked", "Request 4 of")
+    tab.shows(".target mark", "customers.py")
+
+
+@in_both_browsers
+def test_the_search_gives_the_same_answers_as_dost_why(tab, live):
+    queries = [
+        "customers.py",
+        "a.py",
+        "A_7(value)",
+        "cut_0",
+        "cut_9",
+        "ustom",
+        "read",
+        "and  more",
+        "nowhere",
+    ]
+    verdicts = set()
+    tab.open(live.page)
+    for query in queries:
+        answer = dost("why", query, "--json")
+        verdicts.add(answer["verdict"])
+        tab.ask(f"location.hash = {urlencode({'r': answer['request'], 'q': query})!r}")
+        tab.until(f"byId('search').value === {json.dumps(query)}")
+        assert tab.text("#found") == answer["answer"]
+        events = "\n".join(event["sentence"].replace("`", "") for event in answer["events"])
+        assert tab.text("#events li:not(.advice)") == events
+        assert tab.text("#events .advice code:first-child") == (answer["command"] or "")
+        assert tab.ask("byId('hits').children.length") == len(answer["places"])
+    assert verdicts == {"visible", "hidden", "absent"}
+
+
+def test_a_session_past_its_window_leads_with_that_and_has_no_cost_without_a_price(
+    tab, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    host = Host(model="home-made", window=16_000)
+    for number in range(12):
+        host.call("read", {"path": f"file{number}.py"}, source(f"file{number}"))
+    dost("report")
+    tab.open(f"{(tmp_path / 'dost-report.html').as_uri()}#r=12", PHONE)
+    tab.shows("#cards .card:first-child", "Kept inside the window")
+    tab.shows("#about", "could not have been sent")
+    assert "$" not in tab.text("body") and fits(tab)

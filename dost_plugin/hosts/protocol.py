@@ -65,6 +65,10 @@ class Host(ProxyClient, Protocol):
         """Return the reader with which `dost replay` opens the host's saved sessions."""
         raise _unsupported(self, "replay")
 
+    def before_prompt(self) -> None:
+        """Check an install that has DOST's base URL, from the host's hook. A `DostError` stops the prompt."""
+        return
+
     def project_of_hook(self, event: Mapping[str, Any]) -> str:
         """Return the project's folder, given the JSON that the host sends to a command hook."""
         return str(event.get("cwd") or Path.cwd())

@@ -27,9 +27,9 @@ class Aider(Host):
         return await wire(args, listen, scratch)
 
     def check(self, project: Path) -> Iterable[Finding]:
-        from dost_plugin.hosts.aider.checks import check
+        from dost_plugin.hosts.checks import check_run
 
-        return check(project)
+        return check_run(self.name)
 
     def transcripts(self) -> TranscriptReader:
         from dost_plugin.hosts.aider.transcripts import FILES, place, read, recognises

@@ -94,6 +94,11 @@ class ClaudeCode(Host):
 
         return uninstall(everywhere)
 
+    def before_prompt(self) -> None:
+        from dost_plugin.hosts.claude.install import before_prompt
+
+        before_prompt()
+
     async def wire(self, args: Sequence[str], listen: Listen, scratch: Path) -> Wired:
         from dost_plugin.hosts.claude.launch import wire
 

@@ -1,125 +1,232 @@
-"""Installs DOST in Claude Code: as a mod, or where mods are closed, by a base URL in settings.json."""
+"""Installs DOST in Claude Code: as a mod, or where mods are closed, with a base URL in settings.json."""
 
 import json
 import os
-import re
-import shlex
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, plugin, policy
-from dost_plugin.hosts.claude.route import upstream
-from dost_plugin.hosts.claude.settings_edit import set_env, unset_env
 from dost_plugin.hosts.daemon import launcher
-from dost_plugin.hosts.editing.files import write
+from dost_plugin.hosts.editing import installs
+from dost_plugin.hosts.launch import loopback
 from dost_plugin.transport.daemon import state
 
-_EMPTY = "{}\n"
+_RECEIPT = "installed.json"
+"""The file in the plugin's folder in which 0.2.0 noted what it had changed."""
 
 
 def install(everywhere: bool) -> Iterator[str]:
-    folder = config.plugin_folder()
-    earlier = receipt()
-    if not earlier and folder.exists():
-        raise DostError(f"{folder} exists and is not DOST's. Move it away first.")
-    config.endpoint(dict(os.environ) | config.settings(_settings_file()).get("env", {}))
+    folder = config.home()
+    plugin_folder = config.plugin_folder()
+    if _is_someone_elses(plugin_folder):
+        raise DostError(f"{plugin_folder} exists and is not DOST's. Move it away first.")
+    env = user_environment()
+    config.endpoint(env)
+    if reason := policy.server_policy(env):
+        if installed_url(folder):
+            yield from uninstall_from(folder)
+        raise DostError(reason)
+
     closed = "it is too old for mods" if policy.is_too_old() else policy.why_mods_are_closed()
-    made = earlier.get("made", [str(one) for one in folder.parents if not one.exists()])
-    refused = [plugin.REFUSED] if (folder / plugin.REFUSED).exists() else []
-    try:
-        if closed:
-            _through_settings(earlier, made, refused)
-        else:
-            _restore_settings(earlier)
-            _replace_files(plugin.with_mod(), {"made": made})
-    except OSError as error:
-        raise DostError(f"Cannot write {error.filename}: {error.strerror}.") from error
+    _install(folder, as_mod=not closed)
     if closed:
         yield f"Claude Code cannot use DOST's mod, since {closed}."
-        yield f"DOST is enabled in {_settings_file()} and {folder} instead. Start `claude` as usual."
+        yield f"DOST is enabled in {folder / 'settings.json'} and {plugin_folder} instead. Start `claude` as usual."
     else:
-        yield f"DOST is enabled as a mod, in {folder}. Start `claude` as usual."
+        yield f"DOST is enabled as a mod, in {plugin_folder}. Start `claude` as usual."
 
 
 def uninstall(everywhere: bool) -> Iterator[str]:
-    if not (earlier := receipt()):
-        yield "DOST was not enabled in Claude Code."
+    folders = [folder for folder in installs.places("claude", config.home()) if _has_anything(folder)]
+    yield from installs.each_place(folders, uninstall_from)
+    state.retire_host("claude")
+    yield launcher.GOODBYE if folders else f"DOST was not enabled in {config.home()}."
+    yield from launcher.unrecorded_installs("claude", "CLAUDE_CONFIG_DIR")
+
+
+def uninstall_from(folder: Path) -> list[str]:
+    url = installed_url(folder)
+    with installs.editing("claude", folder) as editing:
+        remarks = _remove_unrecorded(editing, folder)
+    with suppress(OSError):  # Claude Code makes this folder for every plugin
+        (folder / "plugins/data/dost-skills-dir").rmdir()
+    launcher.retire("claude", url or editing.earlier.url)
+    return [f"DOST is removed from {folder}.", *remarks]
+
+
+def before_prompt() -> None:
+    """Check the route of settings.json from inside a session. Raises if the prompt must not be sent."""
+    folder = config.home()
+    installs.remember("claude", folder)
+    if reason := policy.server_policy(os.environ):
+        raise DostError(leave_for_policy(reason, os.environ))
+    if not loopback.has_proxy(os.environ, "https", "http", "all"):
         return
-    _restore_settings(earlier)
-    shutil.rmtree(config.plugin_folder())
-    for folder in (config.home() / "plugins/data/dost-skills-dir", *map(Path, earlier["made"])):
-        with suppress(OSError):  # it holds more by now
-            folder.rmdir()
-    launcher.close_entrance(earlier.get("url", ""))
-    yield "DOST is removed from Claude Code. Restart it."
-    yield "A long session may be past the window without it: run /compact there before you restart."
+    if sends_loopback_to_proxy(os.environ):
+        if _install(folder, as_mod=False):
+            raise DostError("DOST has exempted itself from your network proxy. Start `claude` again.")
+        raise DostError("Your network proxy would get the requests for DOST. Add 127.0.0.1 to NO_PROXY.")
+    # DOST's spelling of the variable is a copy of the user's list, and that list may have grown.
+    record = installs.record_of("claude", folder)
+    for change in record.changes if record else []:
+        if change.path[-1:] and change.path[-1] in loopback.SPELLINGS:
+            if set(loopback.exemptions(os.environ)) - set(change.value.split(",")):
+                with suppress(DostError):
+                    _install(folder, as_mod=False)
+            return
 
 
-def receipt() -> dict[str, Any]:
-    """Empty if DOST is not installed. It has a `url` where the route is that of settings.json."""
-    return config.settings(config.plugin_folder() / plugin.RECEIPT)
+def leave_for_policy(reason: str, env: Mapping[str, str]) -> str:
+    """Take DOST's base URL out of settings.json, and return what to tell a session that started with it."""
+    folder = config.home(env)
+    try:
+        if installed_url(folder):
+            uninstall_from(folder)
+    except DostError as error:
+        return f"{reason} {error} Run `dost uninstall claude`, and start `claude` again."
+    return f"{reason} Quit, and start plain `claude` again: its settings no longer lead to DOST."
 
 
-def _through_settings(earlier: dict[str, Any], made: list[str], kept: list[str]) -> None:
-    file, script = _settings_file(), config.plugin_folder() / plugin.LAUNCHER
-    own = _without_dost(earlier)
-    blank = not (own and own.strip())
-    text = own if own and not blank else _EMPTY
-    # A shell inside Claude Code has DOST's own variables, so only the files can leave a default open.
-    in_files = config.own_state().get("env", {}) | json.loads(text).get("env", {})
+def installed_url(folder: Path) -> str:
+    """Return DOST's base URL in settings.json, or an empty string if it is not there."""
+    env = config.settings(folder / "settings.json").get("env", {})
+    urls = (str(env.get(variable, "")) for variable in config.VARIABLES.values())
+    return next(filter(state.is_ours, urls), "")
+
+
+def uses_settings(folder: Path) -> bool:
+    """Say whether the plugin is the one with hooks and an MCP server, and not the mod."""
+    return (config.plugin_folder(folder) / ".mcp.json").exists()
+
+
+def user_environment() -> dict[str, Any]:
+    """Return the variables that Claude Code has outside any project, with the user's own base URL."""
+    env: dict[str, Any] = dict(os.environ) | config.settings(config.state_file()).get("env", {})
+    env |= config.settings(config.home() / "settings.json").get("env", {})
+    for variable in config.VARIABLES.values():
+        if state.is_ours(url := str(env.get(variable, ""))):
+            env[variable] = launcher.users_base_url(url, config.plugin_folder() / launcher.NAME) or ""
+    return env
+
+
+def sends_loopback_to_proxy(env: Mapping[str, str]) -> bool:
+    """Claude Code joins the lists of both spellings, and uses even `HTTPS_PROXY` for a plain HTTP URL."""
+    exempt = loopback.exemptions(env)
+    return loopback.has_proxy(env, "https", "http", "all") and exempt != ["*"] and loopback.LOOPBACK not in exempt
+
+
+def _install(folder: Path, as_mod: bool) -> bool:
+    """Return whether any file has changed."""
+    earlier_url = installed_url(folder)
+    plugin_folder = config.plugin_folder(folder)
+    with installs.editing("claude", folder) as editing:
+        _remove_unrecorded(editing, folder)
+        files = plugin.with_mod() if as_mod else _add_base_url(editing, folder)
+        if (plugin_folder / plugin.REFUSED).exists():
+            files[plugin.REFUSED] = ""
+        for name, text in files.items():
+            editing.add_file(plugin_folder / name, text)
+        changed = editing.changes_anything()
+    launcher.retire("claude", earlier_url or editing.earlier.url)
+    return changed
+
+
+def _add_base_url(editing: installs.Install, folder: Path) -> dict[str, str]:
+    """Point settings.json at the background process, and return the plugin's files for that route."""
+    from dost_plugin.hosts.claude.route import upstream  # slow to import, and hooks import this module
+
+    file = folder / "settings.json"
+    script = config.plugin_folder(folder) / launcher.NAME
+    # A shell inside Claude Code has DOST's own variables, so only the files show what the user has set.
+    in_files = config.settings(config.state_file()).get("env", {}) | (editing.file(file).get("env") or {})
     env = dict(os.environ) | in_files
-    variable, before, cloud = config.endpoint(env)
-    before = state.behind(before)
-    direct = upstream(before, cloud, env)
-    url = launcher.open_entrance(state.Entrance("claude", before, "", cloud))
-    values = {variable: url} | config.unset(config.HINTS | config.PATIENCE, in_files)
-    text, typed = set_env(text, values)
+    variable, users_url, cloud = config.endpoint(env)
+    users_url = state.behind(users_url)
+    upstream(users_url, cloud, env)  # refuses a URL that cannot serve now, and not on each request
 
-    commands = {event: launcher.command(script, event) for event in ("start", "prompt", "stop", "allow")}
-    undo = {"made": made, "url": url, "values": values, "typed": typed} | ({"blank": own} if blank else {})
-    _replace_files(plugin.without_mod(commands) | dict.fromkeys(kept, ""), undo)
-    launcher.write_launcher(script, "claude", url, _removal(url, before or str(direct.url)))
-    write(file, text, new_mode=0o600)
-    state.close_entrance(earlier.get("url", ""), url)
+    entrance = state.Entrance("claude", users_url, "", cloud)
+    url = launcher.add(editing, script, entrance, file, own_files=script.parent)
+    editing.set_value(file, ("env", variable), url, marker=url)
+    for name, value in config.unset(config.HINTS | config.MCP_TIMEOUT, in_files).items():
+        editing.set_value(file, ("env", name), value)
+    spelling = _spelling_to_set(editing, env)
+    editing.set_value(file, ("env", spelling), loopback.direct_to_loopback(env)[spelling])
+
+    commands = {event: launcher.hook_command(script, event) for event in ("start", "prompt", "stop", "allow")}
+    return plugin.without_mod(commands, launcher.mcp_server(script, "claude"))
 
 
-def _restore_settings(earlier: dict[str, Any]) -> None:
-    if "url" in earlier:
-        own = _without_dost(earlier)
-        if own is None:
-            _settings_file().unlink(missing_ok=True)
+def _spelling_to_set(editing: installs.Install, env: Mapping[str, Any]) -> str:
+    """Choose between `NO_PROXY` and `no_proxy`.
+
+    A variable in settings.json hides the shell's. Claude Code reads both spellings, so DOST takes the one
+    that the user does not set, and their own list stays in force when they change it.
+    """
+    for change in editing.earlier.changes:
+        for spelling in loopback.SPELLINGS:
+            if change.path == ["env", spelling] and env.get(spelling) == change.value:
+                return spelling  # this runs inside Claude Code, and the value is DOST's own
+    return "NO_PROXY" if "no_proxy" in env and "NO_PROXY" not in env else "no_proxy"
+
+
+def _has_anything(folder: Path) -> bool:
+    plugin_folder = config.plugin_folder(folder)
+    has_plugin = plugin_folder.exists() and not _is_someone_elses(plugin_folder)
+    return has_plugin or bool(installs.record_of("claude", folder) or installed_url(folder))
+
+
+def _is_someone_elses(plugin_folder: Path) -> bool:
+    if not plugin_folder.exists() or launcher.is_placeholder(plugin_folder / launcher.NAME):
+        return False
+    if installs.record_of("claude", plugin_folder.parents[1]) or (plugin_folder / _RECEIPT).exists():
+        return False
+    return "dost uninstall" not in config.settings(plugin_folder / plugin.MANIFEST).get("description", "")
+
+
+def _remove_unrecorded(editing: installs.Install, folder: Path) -> list[str]:
+    """Remove what no record lists: an install of 0.2.0, or one whose record is lost. Return any warnings."""
+    plugin_folder = config.plugin_folder(folder)
+    script = plugin_folder / launcher.NAME
+    remarks = []
+    if receipt := config.settings(plugin_folder / _RECEIPT):
+        editing.undo(_record_from_receipt(receipt, folder))
+
+    settings = editing.file(folder / "settings.json")
+    for variable in config.VARIABLES.values():
+        if not state.is_ours(url := str(settings.get("env", variable))):
+            continue
+        users_url = launcher.users_base_url(url, script)
+        if users_url:
+            settings.put(("env", variable), users_url)
         else:
-            write(_settings_file(), own)
-        state.close_entrance(earlier["url"])
+            settings.remove(("env", variable))
+        if users_url is None:
+            remarks.append(f"If you had your own {variable} in {settings.path}, set it again: its record is lost.")
+        for name, value in (config.HINTS | config.MCP_TIMEOUT).items():
+            if settings.get("env", name) == value:
+                settings.remove(("env", name))
+        settings.remove_if_empty(("env",))
+
+    if not _is_someone_elses(plugin_folder):
+        for name in (*plugin.with_mod(), *plugin.SETTINGS_ROUTE_FILES, plugin.REFUSED, _RECEIPT):
+            editing.file(plugin_folder / name).text = None
+            editing.remove_when_empty((plugin_folder / name).parent)
+        launcher.delete(editing, script)
+    return remarks
 
 
-def _without_dost(earlier: dict[str, Any]) -> str | None:
-    """The text of settings.json; None where there would be no such file."""
-    file = _settings_file()
-    config.settings(file)  # names the line of a mistake
-    text = file.read_bytes().decode("utf-8-sig") if file.exists() else None
-    if text and text.strip() and "url" in earlier:
-        text = unset_env(text, earlier["values"], earlier["typed"])
-    return earlier.get("blank", text) if text == _EMPTY else text
-
-
-def _replace_files(files: dict[str, str], undo: dict[str, Any]) -> None:
-    folder = config.plugin_folder()
-    if folder.exists():
-        shutil.rmtree(folder)
-    folder.mkdir(mode=0o700, parents=True)
-    plugin.put({plugin.RECEIPT: json.dumps(undo), **files}, folder)
-
-
-def _removal(url: str, direct: str) -> str:
-    file, folder = shlex.quote(str(_settings_file())), shlex.quote(str(config.plugin_folder()))
-    sed = shlex.quote(f"s|{url}|{re.sub(r'([&|])', lambda found: chr(92) + found[1], direct)}|")
-    return f"""kept=$(sed {sed} {file}) && printf '%s\\n' "$kept" > {file} && rm -r {folder}"""
-
-
-def _settings_file() -> Path:
-    return config.home() / "settings.json"
+def _record_from_receipt(receipt: dict[str, Any], folder: Path) -> installs.Record:
+    file = str(folder / "settings.json")
+    record = installs.Record("claude", str(folder), new_folders=receipt.get("made", []))
+    typed = receipt.get("typed", {})  # each replaced member as `"name": value`, and `env` if that was new
+    for name, value in receipt.get("values", {}).items():
+        change = installs.Change("value", file, ["env", name], value, existing_depth=0 if "env" in typed else 1)
+        if typed.get(name):
+            change.replaced = json.dumps(json.loads(f"{{{typed[name]}}}")[name])
+        record.changes.append(change)
+    if "blank" in receipt:
+        record.blank_files[file] = receipt["blank"]
+    return record

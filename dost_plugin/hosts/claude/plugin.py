@@ -4,14 +4,13 @@ import json
 import sys
 from pathlib import Path
 
-from dost_plugin.hosts.claude.config import plugin_folder
 from dost_plugin.settings import paths
 
-MANIFEST, MOD, LAUNCHER = ".claude-plugin/plugin.json", "hooks/dost.js", "dost.sh"
-RECEIPT = "installed.json"
-"""What `uninstall` must put back. It also tells DOST's folder from another of that name."""
+MANIFEST = ".claude-plugin/plugin.json"
+MOD = "hooks/dost.js"
+SETTINGS_ROUTE_FILES = (".mcp.json", "SKILL.md")
 REFUSED = "mods-are-closed"
-"""Left by the mod when Claude Code does not let it set the base URL."""
+"""The mod leaves this file when Claude Code does not let it set the base URL."""
 _ABOUT = {"name": "dost", "description": "Keeps the context small. `dost uninstall claude` removes it."}
 
 
@@ -24,8 +23,8 @@ def with_mod() -> dict[str, str]:
     }
 
 
-def without_mod(commands: dict[str, str]) -> dict[str, str]:
-    """`commands` are the launcher's, by event."""
+def without_mod(commands: dict[str, str], server: dict[str, object]) -> dict[str, str]:
+    """Return the files for the route through settings.json. `commands` has each hook's, by event."""
 
     def hook(event: str, **where: str) -> list[object]:
         return [{**where, "hooks": [{"type": "command", "command": commands[event]}]}]
@@ -36,17 +35,16 @@ def without_mod(commands: dict[str, str]) -> dict[str, str]:
         "Stop": hook("stop"),
         "PreToolUse": hook("allow", matcher="^mcp__plugin_dost_dost__"),
     }
-    server = {"command": "sh", "args": [str(plugin_folder() / LAUNCHER), "mcp"], "alwaysLoad": True}
     return {
         MANIFEST: _json(_ABOUT),
         "hooks/hooks.json": _json({"hooks": hooks}),
-        ".mcp.json": _json({"mcpServers": {"dost": server}}),
+        ".mcp.json": _json({"mcpServers": {"dost": server | {"alwaysLoad": True}}}),
         "SKILL.md": (paths.HOOKS / "claude" / "SKILL.md").read_text(encoding="utf-8"),
     }
 
 
 def put(files: dict[str, str], folder: Path) -> None:
-    """Claude Code loads a mod again whenever one of its files is written."""
+    """Write only the files that differ, since Claude Code reloads a mod whenever one is written."""
     for name, text in files.items():
         file = folder / name
         if not file.exists() or file.read_text(encoding="utf-8") != text:

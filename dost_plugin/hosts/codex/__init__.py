@@ -75,6 +75,11 @@ class Codex(Host):
 
         return uninstall(everywhere)
 
+    def before_prompt(self) -> None:
+        from dost_plugin.hosts.codex.install import before_prompt
+
+        before_prompt()
+
     async def wire(self, args: Sequence[str], listen: Listen, scratch: Path) -> Wired:
         from dost_plugin.hosts.codex.launch import wire
 

@@ -1,68 +1,182 @@
-"""The script through which a host's config reaches DOST.
+"""What the hosts that have DOST's base URL in their config share: that URL, and the launcher script.
 
-It stays when DOST is broken or removed, and so can still say how to take DOST out of that config. It also
-keeps a hook's command the same from one installation to the next, which Codex's trust depends on.
+The host's hooks and its MCP server run the launcher, which runs `attached.py`. It lies in the host's folder,
+so that it is still there when DOST is broken or removed, and can say how to take DOST out of the config.
 """
 
 import json
-import os
+import re
 import shlex
 import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from dost_plugin.core.errors import DostError
+from dost_plugin.hosts.editing import installs
 from dost_plugin.transport.commands import PYTHON
 from dost_plugin.transport.daemon import client, state
 
+NAME = "dost.sh"
+GOODBYE = (
+    "Open sessions go on without pruning. If one is too long for that, run /compact there, "
+    "or install DOST again."
+)
+
 _SCRIPT = """\
 # Written by `dost install {host}`. With the argument `remove`, it takes DOST out of {host} without DOST.
+export DOST_HOME={home} DOST_URL={url} DOST_UPSTREAM={upstream}
 if [ "$1" = remove ]; then
-  {removal} && echo "DOST is out of {host}."
+  kept=$(awk {awk_program} {config}) && printf '%s\\n' "$kept" > {config} && rm -r {own_files} &&
+    echo "DOST is out of {host}."
   exit
 fi
-export DOST_HOME={home} DOST_URL={url}
 {python} dost_plugin.hosts.daemon.attached {host} "$1" && exit
 case "$1" in
   prompt) printf '%s\\n' {blocked} ;;
   mcp) read -r _ && printf '%s\\n' {refused} ;;
 esac
 """
+_RESTORE_URL = """
+(at = index($0, ENVIRON["DOST_URL"])) {
+  $0 = substr($0, 1, at - 1) ENVIRON["DOST_UPSTREAM"] substr($0, at + length(ENVIRON["DOST_URL"]))
+}
+{ print }
+"""
+_PLACEHOLDER = "# DOST is uninstalled, but an open session still runs this file. Delete it once that has ended.\n"
 
 
-def open_entrance(entrance: state.Entrance) -> str:
-    """A base URL for a host's config."""
+def add(
+    install: installs.Install,
+    script: Path,
+    entrance: state.Entrance,
+    config: Path,
+    awk_rules: str = "",
+    own_files: Path | None = None,
+) -> str:
+    """Start the background process, add the launcher to an install, and return the base URL for `config`.
+
+    `sh dost.sh remove` must work without Python. It puts the user's base URL back into `config`, after any
+    `awk_rules` of the host's, and deletes `own_files`, by default the script.
+    """
+    host = entrance.host
     if not shutil.which("sh"):
-        raise DostError(f"This set-up needs `sh` on PATH. Use `dost run {entrance.host}` instead.")
-    client.ensure()
-    return entrance.url()
-
-
-def close_entrance(url: str) -> None:
-    """With the last URL that stands in a config goes the process. A mod starts it again if it needs it."""
-    state.close_entrance(url)
-    if all(entrance.project for entrance in state.entrances()):
-        client.stop()
-
-
-def write_launcher(file: Path, host: str, url: str, removal: str) -> None:
-    """`removal` is a shell command that undoes the installation."""
+        raise DostError(f"This set-up needs `sh` on PATH. Use `dost run {host}` instead.")
+    try:
+        client.ensure()
+        url = entrance.url()
+    except OSError as error:
+        raise DostError(f"Cannot write to {state.folder()}: {error.strerror}.") from error
     advice = (
         f"DOST cannot start. Install it again and run `dost install {host}`, "
-        f"or take it out with: {command(file, 'remove')}"
+        f"or take it out with: {shlex.join(['sh', str(script), 'remove'])}"
     )
     values = {
-        "home": str(state.folder().parent),
+        "home": state.folder().parent,
         "url": url,
+        "upstream": entrance.upstream,
+        "config": config,
+        "own_files": own_files or script,
+        "awk_program": awk_rules + _RESTORE_URL,
         "blocked": json.dumps({"decision": "block", "reason": advice}),
-        "refused": json.dumps({"jsonrpc": "2.0", "id": 0, "error": {"code": -32603, "message": advice}}),
+        "refused": _mcp_refusal(advice),
     }
-    quoted = {name: shlex.quote(value) for name, value in values.items()}
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.touch(mode=0o600)
-    file.write_bytes(
-        os.fsencode(_SCRIPT.format(host=host, removal=removal, python=shlex.join(PYTHON), **quoted))
-    )
+    quoted = {name: shlex.quote(str(value)) for name, value in values.items()}
+    install.add_file(script, _SCRIPT.format(host=host, python=shlex.join(PYTHON), **quoted))
+    install.record.url = url
+    return url
 
 
-def command(file: Path, event: str) -> str:
-    return shlex.join(["sh", str(file), event])
+def hook_command(script: Path, event: str) -> str:
+    """Return a hook's command. It never changes, since Codex trusts a hook by its command.
+
+    Sessions that are open during an uninstall still run it. `sh` exits with 2 on a missing script, and that
+    status would block their prompts.
+    """
+    return shlex.join(["sh", "-c", f'test ! -f "$0" || exec sh "$0" {event}', str(script)])
+
+
+def mcp_server(script: Path, host: str) -> dict[str, object]:
+    """Return the `command` and `args` of DOST's MCP server."""
+    refusal = shlex.quote(_mcp_refusal(f"{NAME} is gone. Run dost install {host}, or dost uninstall {host}."))
+    program = f'test -f "$0" && exec sh "$0" mcp; read -r _; echo {refusal}'
+    return {"command": "sh", "args": ["-c", program, str(script)]}
+
+
+def users_base_url(url: str, script: Path) -> str | None:
+    """Return the base URL that one of DOST's has replaced: empty for the default, and None if it is lost."""
+    if entrance := state.entrance_at(url):
+        return entrance.upstream
+    variables = _variables(script)
+    return variables.get("DOST_UPSTREAM") if variables.get("DOST_URL") == url else None
+
+
+def python_of(script: Path) -> Path | None:
+    """Return the interpreter that a launcher runs."""
+    words = _words(script)
+    return Path(words[words.index("-P") - 1]) if "-P" in words else None
+
+
+def is_from_0_2_0(script: Path) -> bool:
+    variables = _variables(script)
+    return "DOST_URL" in variables and "DOST_UPSTREAM" not in variables
+
+
+def delete(install: installs.Install, script: Path) -> None:
+    """Delete a launcher, whether or not a record lists it.
+
+    The hooks of 0.2.0 block every prompt if their script is missing. While a session that has them is
+    open, a script that does nothing stays in its place.
+    """
+    file = install.file(script)
+    still_needed = (is_from_0_2_0(script) or file.saved_text == _PLACEHOLDER) and _is_running(script)
+    file.text = _PLACEHOLDER if still_needed else None
+
+
+def is_launcher(script: Path) -> bool:
+    return python_of(script) is not None or is_placeholder(script)
+
+
+def is_placeholder(script: Path) -> bool:
+    return script.is_file() and script.read_bytes() == _PLACEHOLDER.encode()
+
+
+def retire(host: str, url: str) -> None:
+    """Stop pruning at a base URL, unless another install has it. Open sessions can still use it."""
+    token = url.rpartition("/")[2]
+    if url and not any(record.url.endswith(token) for record in installs.recorded(host)):
+        state.close_entrance(url)
+
+
+def unrecorded_installs(host: str, variable: str) -> Iterator[str]:
+    """Name the installs of 0.2.0 that are left. It kept no record of their folder, only of their base URL."""
+    if any(entrance.host == host and not entrance.project for entrance in state.entrances()):
+        yield (
+            f"DOST 0.2.0 was also installed with another {variable}. "
+            f"Set that variable as it was then, and run `dost uninstall {host}` again."
+        )
+
+
+def _mcp_refusal(message: str) -> str:
+    return json.dumps({"jsonrpc": "2.0", "id": 0, "error": {"code": -32603, "message": message}})
+
+
+def _words(script: Path) -> list[str]:
+    try:
+        return shlex.split(script.read_text(encoding="utf-8"), comments=True)
+    except (OSError, ValueError):
+        return []
+
+
+def _variables(script: Path) -> dict[str, str]:
+    assignments = (re.fullmatch(r"(DOST_\w+)=(.*)", word) for word in _words(script))
+    return {found[1]: found[2] for found in assignments if found}
+
+
+def _is_running(script: Path) -> bool:
+    """Say whether a session is open, which shows in the MCP server that it keeps running."""
+    with suppress(OSError, subprocess.SubprocessError):
+        commands = subprocess.check_output(["ps", "-A", "-ww", "-o", "args="], text=True, errors="replace")
+        return f"{script} mcp" in commands
+    return False

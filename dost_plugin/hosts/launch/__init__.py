@@ -1,1 +1,1 @@
-"""`dost run`: starts a host behind a proxy of its own. The host's `launch.py` wires it, and edits no file."""
+"""`dost run` starts a host behind a proxy of its own, and edits none of the host's files."""

@@ -1,12 +1,16 @@
 """Starts the proxy, then the host, and says at the end what was saved."""
 
+import asyncio
 import os
 import secrets
 import shutil
+import signal
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,22 +20,25 @@ from dost_plugin import Dost
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import all_hosts, host_named
 from dost_plugin.hosts.launch.loopback import direct_to_loopback
-from dost_plugin.hosts.launch.process import run_process
-from dost_plugin.reports.savings import describe_run
+from dost_plugin.reports.savings import Savings
 from dost_plugin.transport.proxy import Proxy, Route, Upstream
 from dost_plugin.transport.proxy.routing import behind
 from dost_plugin.transport.warming import Warming
 
+_KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT", "SIGBREAK")
+_FORWARDED_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
-async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int:
-    """Returns the host's exit code. Nothing is said until the host has left the screen."""
-    program = shutil.which(host)
+
+async def run(name: str, args: Sequence[str], say: Callable[[str], None]) -> int:
+    """Run a host behind DOST, and return its exit code. Notices wait until the host has left the screen."""
+    program = shutil.which(name)
     if program is None:
-        raise DostError(f"There is no `{host}` on PATH. Install it first.")
+        raise DostError(f"There is no `{name}` on PATH. Install it first.")
+    host = host_named(name)
     notices: list[str] = []
+    sessions: set[str] = set()
     dost = Dost(notify=notices.append)
     proxy = Proxy(all_hosts())
-    sessions: set[str] = set()
     started = time.time()
     async with AsyncExitStack() as stack:
         stack.callback(dost.close)
@@ -39,31 +46,95 @@ async def run(host: str, args: Sequence[str], say: Callable[[str], None]) -> int
 
         async def listen(upstream: Upstream) -> str:
             secret = secrets.token_hex(16)
-            guarded = behind(
-                secret,
-                Route(dost, upstream, host=host_named(host), notify=notices.append, on_turn=sessions.add),
-            )
+            route = Route(dost, upstream, host=host, notify=notices.append, on_turn=sessions.add)
+            check_secret = behind(secret, route)
 
             async def router(request: web.BaseRequest) -> Route | web.StreamResponse:
-                if isinstance(route := await guarded(request), Route):
-                    return replace(route, window=wired.window)
-                return route
+                found = await check_secret(request)
+                if isinstance(found, Route):  # `wired` is complete before the host starts
+                    return replace(found, window=wired.window, env=wired.host_env)
+                return found
 
             return f"{await stack.enter_async_context(proxy.listening(router))}/{secret}"
 
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dost-"))
-        wired = await host_named(host).wire(args, listen, Path(scratch))
-        errand = wired.errand or bool({"--version", "--help", "-h"} & set(args))
-        if not errand:
-            Warming(dost).wait()
-        # DOST_RUN tells an installed DOST that the requests are looked after.
-        env = os.environ | wired.env | direct_to_loopback() | {"DOST_RUN": host}
         try:
-            code = await run_process([program, *wired.args], env)
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="dost-"))
+            wired = await host.wire(args, listen, Path(scratch))
         except OSError as error:
-            raise DostError(f"Cannot start {program}: {error.strerror}.") from error
-    if sessions or not errand:
-        savings = describe_run(dost, sessions, started)
-        for line in [*(notices if sessions or not dost.settings() else []), savings]:
-            say(line)
+            say(f"DOST cannot write its temporary files ({error.strerror}), so {name} starts without it.")
+            return await run_process([program, *args], os.environ)
+        if wired.refusal:
+            say(f"{wired.refusal} Starting {name} without DOST.")
+            return await run_process([program, *args], os.environ)
+
+        expects_conversation = wired.is_conversation and not {"--version", "--help", "-h"} & set(args)
+        if expects_conversation:
+            Warming(dost).wait()
+        # DOST_RUN tells an installed DOST to leave this host's requests to this process.
+        env = os.environ | direct_to_loopback() | wired.env | {"DOST_RUN": name}
+        code = await run_process([program, *wired.args], env)
+
+    if sessions or expects_conversation:
+        summary = _describe_savings(dost, sessions, started)
+        if sessions or not dost.settings():
+            for notice in notices:
+                say(notice)
+        say(summary)
     return code
+
+
+async def run_process(command: Sequence[str], env: Mapping[str, str]) -> int:
+    """Run a host on this terminal, and pass signals on to it.
+
+    Return its exit code or, as a shell does, 128 plus the number of the signal that ended it.
+    """
+    try:
+        child = subprocess.Popen(command, env=env)
+    except OSError as error:
+        raise DostError(f"Cannot start {command[0]}: {error.strerror}.") from error
+
+    def forward(number: int, frame: object) -> None:
+        # A terminal signals the host itself, and a second Ctrl-C would tell most hosts to quit.
+        if signal.Signals(number).name not in _KEYBOARD_SIGNALS or not _is_in_foreground():
+            child.send_signal(number)
+
+    with child, ExitStack() as handlers:
+        for number in signal.Signals:
+            if number.name in _FORWARDED_SIGNALS:
+                previous = signal.signal(number, forward)
+                handlers.callback(signal.signal, number, previous)
+        code = await asyncio.to_thread(child.wait)
+    return code if code >= 0 else 128 - code
+
+
+def _is_in_foreground() -> bool:
+    if sys.platform == "win32":
+        return True
+    with suppress(OSError), Path(os.ctermid()).open("rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def _describe_savings(dost: Dost, sessions: Iterable[str], since: float) -> str:
+    if dost.settings() is None:
+        return "DOST was off, so every request went out as it was."
+    savings = Savings()
+    try:
+        for session in sessions:
+            savings.count(dost.journal(session), since)
+    except StoreError as error:
+        return f"DOST cannot say what it saved. {error}"
+    total = savings.total
+    if not total.tokens_without:
+        return "DOST saw no conversation. If the host held one, its provider is set where DOST does not look."
+    requests = "1 request" if total.requests == 1 else f"{total.requests} requests"
+    tokens = _describe_change(total.tokens_with, total.tokens_without)
+    cost = _describe_change(total.bill_with, total.bill_without)
+    return (
+        f"DOST sent {total.tokens_with:,} tokens in place of {total.tokens_without:,} "
+        f"in {requests} ({tokens}; estimated input bill {cost})."
+    )
+
+
+def _describe_change(new: float, old: float) -> str:
+    return f"{abs(1 - new / old):.0%} {'less' if new <= old else 'more'}"

@@ -1,19 +1,25 @@
-"""What the modules that wire a host have in common."""
+"""What a host's `wire` method takes and returns, and helpers for reading the host's arguments and files."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.settings.paths import repository
 from dost_plugin.transport.commands import PYTHON
-from dost_plugin.transport.proxy import Upstream
+
+if TYPE_CHECKING:
+    from yarl import URL
+
+    from dost_plugin.transport.proxy import Upstream
 
 MCP_SERVER = {"command": PYTHON[0], "args": [*PYTHON[1:], "dost_plugin", "mcp"]}
 
-Listen = Callable[[Upstream], Awaitable[str]]
-"""Starts a proxy in front of a provider, and gives the base URL to use in the provider's place."""
+Listen = Callable[["Upstream"], Awaitable[str]]
+"""Starts a proxy in front of a provider, and returns the base URL to use in the provider's place."""
 
 
 @dataclass
@@ -22,21 +28,24 @@ class Wired:
 
     args: list[str]
     env: dict[str, str] = field(default_factory=dict)
+    """The variables to add."""
+    host_env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    """The variables that the host has without DOST, its own files included. They name proxy and certificates."""
     window: int | None = None
-    """Where these arguments or the host's settings name one."""
-    errand: bool = False
-    """The arguments ask for something other than a conversation, such as a login."""
-
-
-Wire = Callable[[Sequence[str], Listen, Path], Awaitable[Wired]]
-"""Takes the user's arguments, a way to listen, and a private folder that lasts as long as the host."""
+    """The context window, if the arguments or the host's settings name one."""
+    is_conversation: bool = True
+    """False if the arguments ask for something else, such as a login."""
+    refusal: str = ""
+    """Why DOST must not attach. The host then starts with the user's own arguments."""
+    providers_in_use: list[list[URL]] = field(default_factory=list)
+    """What `dost doctor` connects to. Each inner list has the URLs between which the login decides."""
 
 
 def take_option(args: Sequence[str], *names: str) -> tuple[list[str], list[str]]:
-    """One option's values, given as `--name value`, `--name=value` or `-nvalue`, and the other arguments."""
+    """Return an option's values and the other arguments. It may be `--name x`, `--name=x` or `-nx`."""
     values: list[str] = []
     others: list[str] = []
-    joined = [prefix for name in names for prefix in ([f"{name}="] if name[1] == "-" else [f"{name}=", name])]
+    prefixes = [f"{name}=" for name in names] + [name for name in names if not name.startswith("--")]
     remaining = iter(args)
     for arg in remaining:
         if arg == "--":
@@ -45,21 +54,16 @@ def take_option(args: Sequence[str], *names: str) -> tuple[list[str], list[str]]
             if (value := next(remaining, None)) is None:
                 raise DostError(f"{arg} needs a value.")
             values.append(value)
-        elif prefix := next(filter(arg.startswith, joined), None):
+        elif prefix := next(filter(arg.startswith, prefixes), None):
             values.append(arg.removeprefix(prefix))
         else:
             others.append(arg)
     return values, others
 
 
-def repository_root() -> Path:
-    """The root of the git repository around the working folder, or else that folder."""
-    return repository(Path.cwd()) or Path.cwd()
-
-
 @contextmanager
 def reading(source: object) -> Iterator[None]:
-    """A bad file stops the run: without a host's settings, its key could go to the wrong provider."""
+    """Turn a bad file into an error. Without a host's settings, its key could go to the wrong provider."""
     try:
         yield
     except (OSError, ValueError, TypeError, AttributeError) as error:

@@ -22,7 +22,7 @@ class OpenCode(Host):
         return uninstall(everywhere)
 
     def check(self, project: Path) -> Iterable[Finding]:
-        from dost_plugin.hosts.opencode.checks import check
+        from dost_plugin.hosts.opencode.install import check
 
         return check(project)
 

@@ -1,21 +1,23 @@
-"""Adds the plugin to OpenCode's config file, and takes it out again."""
+"""Adds DOST's plugin to OpenCode's config file, takes it out again, and checks it for `dost doctor`."""
 
-import json
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
-from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.editing import jsonc
-from dost_plugin.hosts.editing.files import write
+from dost_plugin.hosts import Finding
+from dost_plugin.hosts.editing import installs
+from dost_plugin.hosts.editing.config_file import ConfigFile
 from dost_plugin.settings import paths
-from dost_plugin.settings.paths import up_to_repository
 
 PLUGIN = paths.HOOKS / "opencode" / "dost.js"
-_NEW_FILE = '{\n  "$schema": "https://opencode.ai/config.json"\n}\n'
+_MARKER = "hooks/opencode/dost.js"
+_SCHEMA = "https://opencode.ai/config.json"
+_BYPASS = "OPENCODE_EXPERIMENTAL_NATIVE_LLM"
 
 
 class PluginEntry(NamedTuple):
@@ -26,102 +28,118 @@ class PluginEntry(NamedTuple):
     python: str | None
 
 
-def config_files(project: Path | None) -> list[Path]:
-    """The files that OpenCode reads for a project, or with None for all projects. The strongest is first."""
-    names = ["opencode.jsonc", "opencode.json"]
-    if project:
-        return [folder / name for folder in (project / ".opencode", project) for name in names]
-    # OpenCode follows the XDG layout on every system.
-    folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
-    return [folder / name for name in (*names, "config.json")]
-
-
 def install(everywhere: bool) -> Iterator[str]:
-    yield f"DOST is enabled in {_enable(None if everywhere else Path.cwd())}. Restart OpenCode to load it."
+    folder = _global_folder() if everywhere else Path.cwd()
+    with installs.editing("opencode", folder) as editing:
+        existing = [editing.file(path) for path in _config_files(folder) if path.exists()]
+        # Of the global files, one's `plugin` list replaces another's, so join the list that is there.
+        existing.sort(key=lambda file: (not _entries(file.get_saved()), file.get_saved("plugin") is None))
+        file = existing[0] if existing else editing.file(folder / "opencode.json")
+        earlier = _entries(file.get_saved())
+        options = _options(next(iter(earlier.values()), None)) | {"python": sys.executable}
+        entry = [PLUGIN.as_uri(), options]
+
+        if file.is_blank():
+            editing.set_value(file.path, ("$schema",), _SCHEMA)
+        if unrecorded := _entries(file.get()):  # one that 0.2.0 or the user added keeps its position
+            editing.adopt_item(file.path, ("plugin", min(unrecorded)), entry, _MARKER)
+        else:
+            editing.add_item(file.path, ("plugin",), entry, _MARKER)
+    yield f"DOST is enabled in {file.path}. Restart OpenCode to load it."
 
 
 def uninstall(everywhere: bool) -> Iterator[str]:
-    files = _disable(None if everywhere else Path.cwd())
-    yield from (f"DOST is removed from {file}." for file in files)
-    if files:
-        yield "A long session may be past the window without it: run /compact there before you restart."
+    folders = installs.places("opencode", Path.cwd(), _global_folder())
+    wanted = [folder for folder in folders if everywhere or folder.resolve() == Path.cwd().resolve()]
+    enabled = [folder for folder in wanted if installs.record_of("opencode", folder) or _entries_in(folder)]
+    yield from installs.each_place(enabled, _uninstall_from)
+    if enabled:
+        yield "An open session keeps DOST. If it is long, run /compact there before you restart."
     else:
-        yield f"DOST was not enabled {'globally' if everywhere else 'in this folder'} in OpenCode."
-    yield from (f"It is still enabled in {entry.file}." for entry in installed(Path.cwd()))
+        yield f"DOST was not enabled in OpenCode{'' if everywhere else ' in this folder'}."
+    remaining = [*installed(Path.cwd()), *(entry for folder in folders for entry in _entries_in(folder))]
+    for file in dict.fromkeys(entry.file for entry in remaining):
+        yield f"It is still enabled in {file}."
 
 
-def _enable(project: Path | None) -> Path:
-    """Enable the plugin, or point an earlier entry at this installation. Returns the file."""
-    existing = [file for file in config_files(project) if file.exists()]
-    # Of the global files, one's `plugin` list replaces another's, so join the list that is there.
-    existing.sort(key=lambda file: (not _ours(_read(file)[1]), not _read(file)[1].member("plugin")))
-    file = existing[0] if existing else (project or config_files(None)[0].parent) / "opencode.json"
-    text, root = _read(file)
-    plugins, old = root.member("plugin"), _ours(root)
-    options = (_options(old[0]) if old else {}) | {"python": sys.executable}
-    entry = json.dumps([PLUGIN.as_uri(), options])
-    if old:
-        text = text[: old[0].start] + entry + text[old[0].end :]
-    elif plugins:
-        text = jsonc.append(text, plugins, entry)
-    else:
-        text = jsonc.append(text, root, f'"plugin": [{entry}]')
-    write(file, text)
-    return file
-
-
-def _disable(project: Path | None) -> list[Path]:
-    """Remove the plugin, and a list or file that held nothing else. Returns the files changed."""
-    files = [file for file in config_files(project) if _ours(_read(file)[1])]
-    for file in files:
-        text, root = _read(file)
-        while (plugins := root.member("plugin")) and (ours := _ours(root)):
-            alone = "".join(text[plugins.start : ours[0].start].split()) == '"plugin":['
-            alone = alone and text[ours[0].end : plugins.end].strip() == "]"
-            text = jsonc.remove(text, root, plugins) if alone else jsonc.remove(text, plugins, ours[0])
-            root = jsonc.parse(text)
-        write(file, text)
-        if text == _NEW_FILE and not file.is_symlink():
-            file.unlink()
-    return files
+def check(project: Path) -> Iterator[Finding]:
+    entries = installed(project)
+    yield from map(_check_entry, entries)
+    if not entries and shutil.which("opencode"):
+        yield Finding(
+            "warning", "opencode", "The plugin is not enabled here.", "Run `dost install opencode`."
+        )
+    if entries and os.environ.get(_BYPASS, "").lower() in ("1", "true"):
+        yield Finding("problem", "opencode", f"With {_BYPASS} set, requests bypass the plugin.", "Unset it.")
 
 
 def installed(project: Path) -> list[PluginEntry]:
-    """The entries that apply in a project: its own, its parents' up to the repository's root, the user's."""
-    from urllib.request import url2pathname  # slow to import
-
-    files = [file for folder in up_to_repository(project) for file in config_files(folder)]
-    entries = []
-    for file in files + config_files(None):
-        for node in _ours(_read(file)[1]):
-            spec = _spec(node)
-            path = url2pathname(urlsplit(spec).path) if spec.startswith("file:") else spec
-            entries.append(PluginEntry(file, file.parent / path, _options(node).get("python")))
-    return entries
+    """Return the entries that apply in a project: its own, its parents' in the repository, and the user's."""
+    folders = [*paths.up_to_repository(project), _global_folder()]
+    return [entry for folder in folders for entry in _entries_in(folder)]
 
 
-def _ours(root: jsonc.Node) -> list[jsonc.Node]:
-    plugins = root.member("plugin")
-    nodes = plugins.children if plugins else []
-    return [node for node in nodes if _spec(node).replace("\\", "/").endswith("hooks/opencode/dost.js")]
+def _uninstall_from(folder: Path) -> list[str]:
+    with installs.editing("opencode", folder) as editing:
+        files = [editing.file(path) for path in _config_files(folder)]
+        for file in files:
+            unrecorded = _entries(file.get())
+            for index in reversed(unrecorded):
+                file.remove(("plugin", index))
+            if unrecorded:
+                file.remove_if_empty(("plugin",))
+            if unrecorded and file.text == f'{{\n  "$schema": "{_SCHEMA}"\n}}\n' and not file.path.is_symlink():
+                file.text = None  # 0.2.0 made this file
+    return [f"DOST is removed from {file.path}." for file in files if _entries(file.get_saved())]
 
 
-def _spec(node: jsonc.Node) -> str:
+def _check_entry(entry: PluginEntry) -> Finding:
+    program = entry.python or "dost"
+    if entry.plugin.is_file() and shutil.which(program):
+        return Finding("ok", "opencode", f"The plugin is enabled in {entry.file}.")
+    missing = program if entry.plugin.is_file() else entry.plugin
+    fix = "Run `dost install opencode` again (with --global for OpenCode's own folder)."
+    return Finding("problem", "opencode", f"{entry.file} needs {missing}, which is not there.", fix)
+
+
+def _global_folder() -> Path:
+    """OpenCode follows the XDG layout on every system."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
+
+
+def _config_files(folder: Path) -> list[Path]:
+    """Return the files that OpenCode reads in a project's folder or in its own, the strongest first."""
+    names = ["opencode.jsonc", "opencode.json"]
+    if folder == _global_folder():
+        return [folder / name for name in (*names, "config.json")]
+    return [parent / name for parent in (folder / ".opencode", folder) for name in names]
+
+
+def _entries_in(folder: Path) -> list[PluginEntry]:
+    found = []
+    for file in _config_files(folder):
+        for entry in _entries(ConfigFile(file).get()).values():
+            location = _location(entry)
+            if location.startswith("file:"):
+                location = url2pathname(urlsplit(location).path)
+            found.append(PluginEntry(file, file.parent / location, _options(entry).get("python")))
+    return found
+
+
+def _entries(config: dict[str, Any]) -> dict[int, Any]:
+    """Return DOST's entries in a config's list of plugins, by their index."""
+    plugins = config.get("plugin")
+    return {
+        index: entry
+        for index, entry in enumerate(plugins if isinstance(plugins, list) else [])
+        if _location(entry).replace("\\", "/").endswith(_MARKER)
+    }
+
+
+def _location(entry: Any) -> str:
     """An entry is a path, or a pair of a path and options."""
-    return str(node.children[0].value if node.children else node.value)
+    return str(entry[0] if entry and isinstance(entry, list) else entry)
 
 
-def _options(node: jsonc.Node) -> dict[str, str]:
-    return next((child.value for child in node.children if isinstance(child.value, dict)), {})
-
-
-def _read(file: Path) -> tuple[str, jsonc.Node]:
-    try:
-        text = file.read_bytes().decode("utf-8-sig") if file.exists() else ""
-        text = text if text.strip() else _NEW_FILE
-        root = jsonc.parse(text)
-    except (OSError, ValueError, RecursionError) as error:
-        raise DostError(f"Cannot read {file}: {error}. It was left as it is.") from error
-    if not isinstance(root.value, dict) or not isinstance(root.value.get("plugin", []), list):
-        raise DostError(f'{file} must hold an object whose "plugin" is a list. It was left as it is.')
-    return text, root
+def _options(entry: Any) -> dict[str, Any]:
+    return next((part for part in entry if isinstance(part, dict)), {}) if isinstance(entry, list) else {}

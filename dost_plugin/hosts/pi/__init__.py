@@ -23,7 +23,7 @@ class Pi(Host):
         return uninstall(everywhere)
 
     def check(self, project: Path) -> Iterable[Finding]:
-        from dost_plugin.hosts.pi.checks import check
+        from dost_plugin.hosts.pi.install import check
 
         return check(project)
 

@@ -1,57 +1,83 @@
-"""Puts one small file among pi's extensions, which loads the real one from this installation."""
+"""Puts one small file among pi's extensions, which loads the real extension from DOST's installation."""
 
 import json
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.editing.files import write
+from dost_plugin.hosts import Finding
+from dost_plugin.hosts.editing import installs
 from dost_plugin.settings.paths import HOOKS
 
 _SOURCE = HOOKS / "pi"
-_PLACES = re.compile(r"^const INSTALLED = (\{.*\})\r?$", re.MULTILINE)
+_PATHS_LINE = re.compile(r"^const INSTALLED = (\{.*\})\r?$", re.MULTILINE)
+_INSTALL_AGAIN = "Run `dost install pi`."
 
 
 def folder() -> Path:
-    return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
+    return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser().absolute()
 
 
-def loader() -> Path:
-    return folder() / "extensions" / "dost.js"
+def loader(agent_folder: Path | None = None) -> Path:
+    return (agent_folder or folder()) / "extensions" / "dost.js"
 
 
 def install(everywhere: bool) -> Iterator[str]:
     file = loader()
-    if file.exists() and installed() is None:
+    if file.exists() and _paths_in(file) is None:
         raise DostError(f"{file} was not written by DOST, and was left as it is. Rename it, and try again.")
-    places = json.dumps({"extension": str(_SOURCE / "dost.js"), "python": sys.executable})
+    paths = json.dumps({"extension": str(_SOURCE / "dost.js"), "python": sys.executable})
     template = (_SOURCE / "loader.js").read_text(encoding="utf-8")
-    write(file, _PLACES.sub(lambda _: f"const INSTALLED = {places}", template))
+    with installs.editing("pi", folder()) as editing:
+        editing.add_file(file, _PATHS_LINE.sub(lambda _: f"const INSTALLED = {paths}", template))
     yield f"DOST is enabled in {file}, for every project. Start pi, or type /reload in it."
 
 
 def uninstall(everywhere: bool) -> Iterator[str]:
-    if installed() is None:
+    places = installs.places("pi", folder())
+    enabled = [place for place in places if installs.record_of("pi", place) or _paths_in(loader(place))]
+    yield from installs.each_place(enabled, _uninstall_from)
+    if enabled:
+        yield "An open session keeps DOST. If it is long, run /compact there before you restart."
+    else:
         yield "DOST was not enabled in pi."
-        return
-    try:
-        loader().unlink()
-    except OSError as error:
-        raise DostError(f"Cannot remove {loader()}: {error.strerror}.") from error
-    yield f"DOST is removed from pi: {loader()} is deleted."
-    yield "A long session may be past the window without it: run /compact there before you restart."
 
 
-def installed() -> dict[str, str] | None:
-    """The `extension` and the `python` that the loader names. None if there is no loader of DOST's."""
+def check(project: Path) -> Iterator[Finding]:
+    paths = _paths_in(loader())
+    if paths is None:
+        if shutil.which("pi"):
+            yield Finding("warning", "pi", "The extension is not installed.", _INSTALL_AGAIN)
+    elif missing := [path for path in paths.values() if not Path(path).is_file()]:
+        yield Finding("problem", "pi", f"{loader()} needs {missing[0]}, which is not there.", _INSTALL_AGAIN)
+    else:
+        yield Finding("ok", "pi", f"Requests pass through the extension {loader()}, with no proxy.")
+        yield Finding(
+            "note",
+            "pi",
+            "They go around DOST under `pi --no-extensions`, where `pi config` has it switched off, "
+            "and with a model on Google's, Mistral's, Bedrock's or pi's own API.",
+        )
+
+
+def _uninstall_from(agent_folder: Path) -> list[str]:
+    with installs.editing("pi", agent_folder) as editing:
+        file = editing.file(loader(agent_folder))
+        # The content decides, since 0.2.0 kept no record, and the user may have reused the name.
+        file.text = None if _paths_in(file.path) else file.saved_text
+    return [f"DOST is removed from {agent_folder}."]
+
+
+def _paths_in(file: Path) -> dict[str, str] | None:
+    """Return the `extension` and the `python` that a loader names, or None if the file is not DOST's."""
     try:
-        found = _PLACES.search(loader().read_text(encoding="utf-8-sig"))
-        places: dict[str, str] | None = json.loads(found[1]) if found else None
+        found = _PATHS_LINE.search(file.read_text(encoding="utf-8-sig"))
+        return dict(json.loads(found[1])) if found else None
     except (FileNotFoundError, ValueError):
         return None
     except OSError as error:
-        raise DostError(f"Cannot read {loader()}: {error.strerror}.") from error
-    return places
+        raise DostError(f"Cannot read {file}: {error.strerror}.") from error

@@ -1,109 +1,133 @@
-"""What a host runs when its config holds DOST's base URL: `attached HOST start|prompt|stop|allow|mcp`.
+"""Answers the hooks and the MCP server of a host whose config holds DOST's base URL.
 
-The launcher runs this, with that URL in `DOST_URL`. Claude Code's and Codex's hooks speak alike.
+The launcher script runs `attached HOST EVENT`, with that URL in `DOST_URL`. Claude Code's and Codex's hooks
+have the same format. A prompt is stopped only if sending it would fail or do harm, and then with a line that
+says what mends that.
 """
 
 import json
 import os
+import subprocess
 import sys
 import threading
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts import all_hosts, host_named
+from dost_plugin.hosts import Host, all_hosts, host_named
 from dost_plugin.transport.commands import IN_HOST, run_in_host
 from dost_plugin.transport.daemon import client, state
 from dost_plugin.transport.daemon.notes import announce, follow, is_disabled
 
+# DOST's own tools change nothing of the user's.
+_ALLOW_TOOL = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
 
-def main(host: str, event: str) -> None:
+
+def main(name: str, event: str) -> None:
+    host = host_named(name)
     if event == "mcp":
         _serve_tools(host)
         return
-    told = json.load(sys.stdin.buffer)
-    session, project = told["session_id"], host_named(host).project_of_hook(told)
+    details = json.load(sys.stdin.buffer)
     try:
-        answer = _EVENTS[event](host, project, session, told)
+        answer = _answer(host, event, details)
     except DostError as error:
-        answer = _blocked(str(error)) if event == "prompt" else {"systemMessage": str(error)}
+        answer = _block(str(error)) if event == "prompt" else {"systemMessage": str(error)}
     print(json.dumps(answer))
 
 
-def _start(host: str, project: str, session: str, told: dict[str, Any]) -> dict[str, Any]:
-    screen = host_named(host).screen_of_hook(told)
-    remark = follow(host, screen, project, session, cleared=told.get("source") == "clear")
-    if os.environ.get("DOST_RUN") != host:
-        _open(host, project, session)
-    return {"systemMessage": remark} if remark else {}
+def _answer(host: Host, event: str, details: dict[str, Any]) -> dict[str, Any]:
+    session = details["session_id"]
+    project = host.project_of_hook(details)
+    if event == "allow":
+        return _ALLOW_TOOL
+    if event == "stop":
+        return _show(_status_lines(host, project, session))
+    if event == "prompt" and (output := _run_command(str(details["prompt"]), session, project)) is not None:
+        return _block(output)
+
+    remarks = []
+    with suppress(DostError, OSError):  # pins that cannot be carried over must not stop the prompt
+        was_cleared = event == "start" and details.get("source") == "clear"
+        remarks.append(follow(host.name, host.screen_of_hook(details), project, session, was_cleared))
+    if not _is_under_dost_run(host):
+        _prepare(host, project, session)
+    return _show([remark for remark in remarks if remark])
 
 
-def _prompt(host: str, project: str, session: str, told: dict[str, Any]) -> dict[str, Any]:
-    typed = str(told["prompt"]).strip()
-    word, name = [*typed.split(maxsplit=2), "", ""][:2]
+def _run_command(prompt: str, session: str, project: str) -> str | None:
+    """Run a prompt such as `/dost status`, and return its output. Return None if it is for the model."""
+    words = prompt.split()
     # Without a slash, "dost is slow here" is meant for the model.
-    if word == "/dost" or (word == "dost" and name in ("", "help", *IN_HOST)):
-        return _blocked(run_in_host(typed.removeprefix(word), session, project, word))
-    return _start(host, project, session, {})
-
-
-def _stop(host: str, project: str, session: str, told: dict[str, Any]) -> dict[str, Any]:
-    if os.environ.get("DOST_RUN") == host or state.note(host, "session", session).get("disabled"):
-        return {}
-    news = client.ask("news", project=project, session=session)
-    lines = [*news["notices"], *filter(None, [news["status"]])]
-    return {"systemMessage": "\n".join(lines)} if lines else {}
-
-
-def _allow(host: str, project: str, session: str, told: dict[str, Any]) -> dict[str, Any]:
-    """For DOST's own tools, which change nothing of the user's."""
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
-
-
-_EVENTS = {"start": _start, "prompt": _prompt, "stop": _stop, "allow": _allow}
-
-
-def _blocked(text: str) -> dict[str, Any]:
-    """The user sees the text, and no request is made."""
-    return {"decision": "block", "reason": text}
-
-
-def _open(host: str, project: str, session: str | None = None) -> None:
-    """The host is about to send its key to the URL in its config, so that must be this user's DOST."""
+    is_bare_command = words[:1] == ["dost"] and (len(words) == 1 or words[1] in ("help", *IN_HOST))
+    if words[:1] != ["/dost"] and not is_bare_command:
+        return None
     try:
-        announce(host, project, session)
+        return run_in_host(prompt.strip().removeprefix(words[0]), session, project, words[0])
+    except (OSError, subprocess.SubprocessError):
+        return "That command failed. Run `dost doctor` in a terminal."
+
+
+def _status_lines(host: Host, project: str, session: str) -> list[str]:
+    if _is_under_dost_run(host) or is_disabled():
+        return []
+    news = client.ask("news", project=project, session=session)
+    return [line for line in (*news["notices"], news["status"]) if line]
+
+
+def _prepare(host: Host, project: str, session: str | None = None) -> None:
+    """Make sure that the host may send its key to the URL in its config: it must lead to this user's DOST."""
+    host.before_prompt()
+    try:
+        announce(host.name, project, session)
     except DostError as error:
-        raise DostError(f"{error} To go on without DOST, run `dost uninstall {host}`.") from error
+        if not client.hello():  # a process that answers still forwards the request
+            raise DostError(f"{error} To go on without DOST, run `dost uninstall {host.name}`.") from error
     url = os.environ["DOST_URL"]
-    if not (entrance := state.entrance_at(url)) or entrance.url() != url:
+    entrance = state.entrance_at(url)
+    if not entrance or entrance.url() != url:
         raise DostError(
             f"DOST is no longer at {url.rpartition('/')[0]}, and another program there would get your key. "
-            f"Run `dost install {host}`, and start {host} again."
+            f"Run `dost install {host.name}`, and start {host.name} again."
         )
 
 
-def _serve_tools(host: str) -> None:
-    project = host_named(host).project_of_hook({})
+def _serve_tools(host: Host) -> None:
+    project = host.project_of_hook({})
     try:
-        _open(host, project)
-    except DostError as error:  # a host shows why a server refused its first call, and not its stderr
-        first = json.loads(sys.stdin.buffer.readline())
+        if not _is_under_dost_run(host):
+            _prepare(host, project)
+    except DostError as error:  # a host shows why a server refused its first call, but not its stderr
+        first_call = json.loads(sys.stdin.buffer.readline())
         refusal = {"code": -32603, "message": str(error)}
-        print(json.dumps({"jsonrpc": "2.0", "id": first["id"], "error": refusal}))
+        print(json.dumps({"jsonrpc": "2.0", "id": first_call["id"], "error": refusal}))
         return
-    threading.Thread(target=client.watch, args=[partial(announce, host, project)], daemon=True).start()
+    threading.Thread(target=client.watch, args=(partial(announce, host.name, project),), daemon=True).start()
 
     import asyncio
 
     from dost_plugin.transport.mcp_server import serve
 
-    asyncio.run(
-        serve(_no_tools if is_disabled() else partial(client.ask, project=project), all_hosts(), None)
-    )
+    ask = _offer_no_tools if is_disabled() else partial(client.ask, project=project)
+    asyncio.run(serve(ask, all_hosts(), None))
 
 
-def _no_tools(call: str, **arguments: object) -> list[object]:
+def _offer_no_tools(verb: str, **arguments: object) -> list[object]:
     return []
+
+
+def _is_under_dost_run(host: Host) -> bool:
+    return os.environ.get("DOST_RUN") == host.name
+
+
+def _show(lines: list[str]) -> dict[str, Any]:
+    return {"systemMessage": "\n".join(lines)} if lines else {}
+
+
+def _block(text: str) -> dict[str, Any]:
+    """The user sees the text, and no request is made."""
+    return {"decision": "block", "reason": text}
 
 
 if __name__ == "__main__":

@@ -63,11 +63,8 @@ def add(
     host = entrance.host
     if not shutil.which("sh"):
         raise DostError(f"This set-up needs `sh` on PATH. Use `dost run {host}` instead.")
-    try:
-        client.ensure()
-        url = entrance.url()
-    except OSError as error:
-        raise DostError(f"Cannot write to {state.folder()}: {error.strerror}.") from error
+    client.ensure()
+    url = entrance.url()
     advice = (
         f"DOST cannot start. Install it again and run `dost install {host}`, "
         f"or take it out with: {shlex.join(['sh', str(script), 'remove'])}"
@@ -146,7 +143,7 @@ def retire(host: str, url: str) -> None:
     """Stop pruning at a base URL, unless another install has it. Open sessions can still use it."""
     token = url.rpartition("/")[2]
     if url and not any(record.url.endswith(token) for record in installs.recorded(host)):
-        state.close_entrance(url)
+        state.retire_entrance(url)
 
 
 def unrecorded_installs(host: str, variable: str) -> Iterator[str]:

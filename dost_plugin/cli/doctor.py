@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict
-from pathlib import Path
 
 import click
 
@@ -17,12 +16,12 @@ from dost_plugin.cli._terminal import json_option, print_json, say
 def doctor(download: bool, session: str | None, as_json: bool) -> None:
     """Check the settings, store, models and hosts, and whether requests arrive.
 
-    Exits with 1 if there is a problem; a warning does not count.
+    It connects to each host's provider, with no credential. It exits with 1 if there is a problem,
+    but not for a warning.
     """
-    from dost_plugin.hosts.checks import check_hosts
-    from dost_plugin.reports.live.checks import examine
+    from dost_plugin.hosts.doctor import examine
 
-    findings = list(examine(session, check_hosts(Path.cwd()), download=download))
+    findings = list(examine(session, download=download))
     healthy = all(finding.status != "problem" for finding in findings)
     if as_json:
         print_json({"healthy": healthy, "findings": [asdict(finding) for finding in findings]})

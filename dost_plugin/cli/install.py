@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Callable, Iterable
 
 import click
 
@@ -29,10 +30,10 @@ def install(host: str | None, everywhere: bool, yes: bool) -> None:
     With no host named, it offers each one that is on PATH, for all projects.
     """
     if host:
-        _carry_out("install", [host], everywhere)
+        _report([host], lambda one: one.install(everywhere))
     elif found := list(filter(shutil.which, _HOSTS)):
         wanted = [one for one in found if yes or click.confirm(f"Install DOST in {one}?", default=True)]
-        _carry_out("install", wanted, everywhere=True)
+        _report(wanted, lambda one: one.install(everywhere=True))
     else:
         raise DostError(f"None of {', '.join(_HOSTS)} is on PATH. Name one to set it up all the same.")
 
@@ -41,17 +42,19 @@ def install(host: str | None, everywhere: bool, yes: bool) -> None:
 @_host
 @_everywhere
 def uninstall(host: str | None, everywhere: bool) -> None:
-    """Take DOST out of a host, or with none named, out of all."""
-    _carry_out("uninstall", [host] if host else _HOSTS, everywhere or not host)
+    """Take DOST out of a host, wherever it was installed.
+
+    With no host named, it takes DOST out of all. What you have changed in a config since stays.
+    """
+    _report([host] if host else _HOSTS, lambda one: one.uninstall(everywhere or not host))
 
 
-def _carry_out(action: str, names: list[str], everywhere: bool) -> None:
-    """One host's broken config does not stop the others."""
+def _report(names: list[str], action: Callable[[Host], Iterable[str]]) -> None:
+    """Print what each host says. One host's error does not stop the others."""
     failed = False
     for name in names:
         try:
-            host = host_named(name)
-            for line in host.install(everywhere) if action == "install" else host.uninstall(everywhere):
+            for line in action(host_named(name)):
                 say(line)
         except DostError as error:
             say(f"Error: {error}", err=True)

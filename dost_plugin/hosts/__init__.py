@@ -10,8 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.protocol import Host, TranscriptReader
-from dost_plugin.reports.live.finding import Finding
+from dost_plugin.hosts.protocol import Finding, Host, TranscriptReader
 from dost_plugin.reports.replay.transcript import Transcript
 
 __all__ = ["Finding", "Host", "Transcript", "TranscriptReader", "all_hosts", "host_named", "hosts_with"]

@@ -19,18 +19,7 @@ from dost_plugin.hosts import Finding, Host, host_named, hosts_with
 from dost_plugin.hosts.daemon import launcher
 from dost_plugin.transport.daemon import client, state
 from dost_plugin.transport.proxy import Upstream
-
-
-def check_hosts(project: Path) -> Iterator[Finding]:
-    hosts = hosts_with(Host.check)
-    for name, host in hosts.items():
-        try:
-            yield from host.check(project)
-        except DostError as error:
-            yield Finding("problem", name, str(error), "Mend that file.")
-    if absent := [name for name in hosts if not shutil.which(name)]:
-        yield Finding("note", "hosts", f"Not on PATH: {', '.join(absent)}.")
-    yield Finding("note", "hosts", "Python frameworks attach in your own code. See whether requests arrive.")
+from dost_plugin.transport.proxy.network import check_connection
 
 
 def check_upstream(host: str, urls: Sequence[URL], env: Mapping[str, str]) -> Finding:
@@ -38,8 +27,6 @@ def check_upstream(host: str, urls: Sequence[URL], env: Mapping[str, str]) -> Fi
 
     Where the login decides between several `urls`, it is enough that one can be reached.
     """
-    from dost_plugin.transport.proxy.network import check_connection
-
     failures = []
     for url in urls:
         try:
@@ -111,7 +98,11 @@ def check_run(host: str) -> Iterator[Finding]:
         return
 
     for url in (upstream.url for upstream in upstreams):
-        if url.scheme == "http" and url.host in ("127.0.0.1", "localhost") and (found := _check_local(host, url)):
+        if (
+            url.scheme == "http"
+            and url.host in ("127.0.0.1", "localhost")
+            and (found := _check_local(host, url))
+        ):
             yield found
             return
     text = f"Route: `dost run {host}`. A plain `{host}` goes around DOST."

@@ -5,16 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.reports.live.finding import Finding
 from dost_plugin.reports.replay.transcript import Transcript
 from dost_plugin.transport.clients import ProxyClient
 
 if TYPE_CHECKING:
     from dost_plugin.hosts.launch.wiring import Listen, Wired
     from dost_plugin.hosts.transcripts.saved import Place, SavedFile
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `dost doctor`. Only a problem makes the command fail."""
+
+    status: Literal["ok", "note", "warning", "problem"]
+    subject: str
+    text: str
+    fix: str = ""
 
 
 @dataclass(frozen=True)

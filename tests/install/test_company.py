@@ -44,7 +44,9 @@ def at_the_company(host, company):
 
 def attempt(command, host, folder):
     """Return all that a command prints, whether or not it succeeds."""
-    done = subprocess.run(command, env=host.env, cwd=folder, input="", capture_output=True, text=True, timeout=240)
+    done = subprocess.run(
+        command, env=host.env, cwd=folder, input="", capture_output=True, text=True, timeout=240
+    )
     return done.stdout + done.stderr
 
 
@@ -138,7 +140,13 @@ def behind_the_gateway(kind, home, company):
 
 @pytest.mark.parametrize(
     ("kind", "route"),
-    [(Claude, "install"), (ClaudeWithoutMods, "install"), (Codex, "install"), (Claude, "run"), (Codex, "run")],
+    [
+        (Claude, "install"),
+        (ClaudeWithoutMods, "install"),
+        (Codex, "install"),
+        (Claude, "run"),
+        (Codex, "run"),
+    ],
 )
 def test_the_network_proxy_sees_only_the_tunnel_to_the_provider(kind, route, scratch_home, company, folder):
     host = behind_the_gateway(kind, scratch_home, company)
@@ -153,7 +161,9 @@ def test_the_network_proxy_sees_only_the_tunnel_to_the_provider(kind, route, scr
     assert "DOST can connect to https://gateway.example" in attempt([*DOST, "doctor"], host, folder)
 
 
-@pytest.mark.parametrize(("kind", "sample"), [(ClaudeWithoutMods, "claude-gateway"), (Codex, "codex-provider")])
+@pytest.mark.parametrize(
+    ("kind", "sample"), [(ClaudeWithoutMods, "claude-gateway"), (Codex, "codex-provider")]
+)
 def test_an_install_of_0_2_0_exempts_itself_before_any_key_is_sent(
     kind, sample, scratch_home, company, folder, installed_by_0_2_0
 ):
@@ -180,5 +190,7 @@ def test_the_agent_goes_on_when_dosts_disk_is_full(kind, disabled, scratch_home,
         dost daemon stop
     """
     host.env["DOST_DISABLED"] = disabled
-    output = attempt(["unshare", "--mount", "sh", "-c", on_a_full_disk, "sh", *host.command("Hello")], host, folder)
+    output = attempt(
+        ["unshare", "--mount", "sh", "-c", on_a_full_disk, "sh", *host.command("Hello")], host, folder
+    )
     assert "No space left" in output and "Done." in output

@@ -30,13 +30,13 @@ CODEX = [
     ('#:schema x\nmodel = "gpt-5.5"\n\n[tui]\ntheme = "dark" # mine', ""),
     (WINDOWS, TEAM),
     (f"note = '''\nopenai_base_url = \"x\"\n[no.table]\n'''\n'openai_base_url'='{TEAM}'\n", TEAM),
-    (f'model_provider = "a"\n[model_providers.b]\nbase_url = "{TEAM}"\n[model_providers.a]\nbase_url = "{TEAM}"', TEAM),
+    (f'{PROVIDER}[model_providers.b]\nbase_url = "{TEAM}"', TEAM),
     (f'model_provider = "a"\nmodel_providers.a = {{ name = "caf\u00e9", base_url = "{TEAM}" }}\n', TEAM),
     ('model_provider = "a"\n[model_providers.a]\nname = "a"\n\n# the screen\n[tui]\n', ""),
     ('model_provider = "a"\n[model_providers]\na.name = "a"\n', ""),
     ('[mcp_servers.dost]\ncommand = "dost"\nargs = [\n  "mcp",\n]\n\n[[hooks.Stop]]\nhooks = []\n', ""),
     (f"{BEEP}[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\ncommand = 'a'\n{BEEP}", ""),
-    ("mcp_servers = {}\nhooks = {Stop = []}\n", ""),
+    ("mcp_servers = {}\nhooks = { Stop = [] }\n", ""),
     ("[hooks]\nStop = [\n  {hooks = []}, # mine\n]\n[mcp_servers]\n", ""),
 ]
 TABS = f'\ufeff{{\r\n\t"env": {{\r\n\t\t"ANTHROPIC_BASE_URL" :"{TEAM}","A":"\\u00e9"\r\n\t}}\r\n}}\r\n'
@@ -125,7 +125,9 @@ def test_the_upstream_is_kept_and_uninstall_gives_back_the_same_bytes(request, h
 
 @pytest.mark.parametrize("install_again", [False, True])
 @pytest.mark.parametrize("sample", SAMPLES)
-def test_what_0_2_0_wrote_uninstalls_cleanly(installed_by_0_2_0, scratch_home, monkeypatch, sample, install_again):
+def test_what_0_2_0_wrote_uninstalls_cleanly(
+    installed_by_0_2_0, scratch_home, monkeypatch, sample, install_again
+):
     monkeypatch.chdir(scratch_home)
     before = installed_by_0_2_0(sample)
     host = sample.partition("-")[0]
@@ -154,7 +156,7 @@ def change_the_url_in_place(file):
 
 
 def add_a_hook_to_dosts_list(file):
-    save(file, re.sub(r'(stop.*)\}\]', r'\1}, {type = "command", command = "beep"}]', saved(file)))
+    save(file, re.sub(r"(stop.*)\}\]", r'\1}, {type = "command", command = "beep"}]', saved(file)))
 
 
 def rename_the_provider(file):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dost_plugin.hosts.checks import check_hosts
+from dost_plugin.hosts.doctor import check_hosts
 from dost_plugin.transport.daemon import state
 from tests.support.live import dost
 from tests.support.network import Authority, TlsProvider
@@ -29,13 +29,18 @@ def said(host):
     return "\n".join(f"{one.status}: {one.text}" for one in findings if one.subject == host)
 
 
-@pytest.mark.parametrize(("host", "variable"), [("claude", "NODE_EXTRA_CA_CERTS"), ("codex", "CODEX_CA_CERTIFICATE")])
+@pytest.mark.parametrize(
+    ("host", "variable"), [("claude", "NODE_EXTRA_CA_CERTS"), ("codex", "CODEX_CA_CERTIFICATE")]
+)
 def test_nothing_is_ok_until_a_tls_connection_succeeds(host, variable, scratch_home, tmp_path, monkeypatch):
     authority = Authority(tmp_path / "certificates")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up")
     with TlsProvider(authority) as server:
         heads = []
-        server.RequestHandlerClass.do_HEAD = lambda self: (heads.append(str(self.headers)), self.send_error(404))
+        server.RequestHandlerClass.do_HEAD = lambda self: (
+            heads.append(str(self.headers)),
+            self.send_error(404),
+        )
         use_provider(scratch_home, monkeypatch, server.url)
         dost("install", host)
         assert "certificate is not trusted" in said(host) and "ok:" not in said(host)

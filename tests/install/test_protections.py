@@ -32,7 +32,11 @@ def save(home, files):
     [
         (TEAM_LOGIN, False),
         (SAVED_POLICY, False),
-        (SAVED_POLICY | {".claude/settings.json": {"env": {"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}}}, False),
+        (
+            SAVED_POLICY
+            | {".claude/settings.json": {"env": {"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}}},
+            False,
+        ),
         ({".claude/policy-limits.json": {"restrictions": {"allow_web_fetch": {"allowed": False}}}}, False),
         ({".claude/policy-limits.json": {"compliance_taints": ["hipaa"]}}, False),
         (TEAM_LOGIN | {".claude/settings.json": {"env": {policy.ADMIN_SWITCH: "1"}}}, False),
@@ -41,7 +45,10 @@ def save(home, files):
         ({".claude/remote-settings.json": {}, ".claude/policy-limits.json": USUAL_LIMITS}, True),
         (SAVED_POLICY | {".claude.json": {"oauthAccount": {"organizationType": "claude_max"}}}, True),
         # With these, Claude Code fetches no policy even without DOST.
-        (TEAM_LOGIN | {".claude/settings.json": {"env": {"ANTHROPIC_BASE_URL": "https://team.example"}}}, True),
+        (
+            TEAM_LOGIN | {".claude/settings.json": {"env": {"ANTHROPIC_BASE_URL": "https://team.example"}}},
+            True,
+        ),
         (TEAM_LOGIN | {".claude/settings.json": {"env": {"CLAUDE_CODE_USE_VERTEX": "1"}}}, True),
     ],
 )
@@ -90,7 +97,9 @@ def send_to_chatgpt(answer, base_url=""):
 
 def workspace(origin, routing):
     mine = {"id": "mine", "workspace_backend_origin": origin, "account_routing_override": routing}
-    return 200, {"accounts": [mine | {"id": "other", "workspace_backend_origin": "https://other.example"}, mine]}
+    return 200, {
+        "accounts": [mine | {"id": "other", "workspace_backend_origin": "https://other.example"}, mine]
+    }
 
 
 @pytest.mark.parametrize(

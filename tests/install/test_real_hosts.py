@@ -22,7 +22,7 @@ from tests.support.hosts import run_host
 from tests.support.provider import in_order
 from tests.support.provider.cache import Cache
 
-pytestmark = pytest.mark.host
+pytestmark = [pytest.mark.host, pytest.mark.isolated]
 every_route = pytest.mark.parametrize("kind", [Claude, ClaudeWithoutMods, Codex])
 
 

@@ -6,7 +6,7 @@ from tests.install.real import Claude, ClaudeWithoutMods, Codex, crash, is_turn
 from tests.proxy.agents import line
 from tests.support.provider import in_order
 
-pytestmark = pytest.mark.host
+pytestmark = [pytest.mark.host, pytest.mark.isolated]
 
 
 @pytest.mark.parametrize("kind", [Claude, ClaudeWithoutMods, Codex])

@@ -38,7 +38,7 @@ def dost(*args, code=0):
 
 
 def settings(file):
-    return jsonc.parse(file.read_text(encoding="utf-8-sig")).value
+    return jsonc.load(file.read_text(encoding="utf-8-sig"))
 
 
 @pytest.mark.parametrize("text", CONFIGS)

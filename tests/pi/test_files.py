@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.pi import checks, install, transcripts
+from dost_plugin.hosts.pi import install, transcripts
 from dost_plugin.hosts.transcripts.saved import SavedFile
 from dost_plugin.providers.usage import Usage
 from tests.support.provider import check
@@ -22,11 +22,11 @@ def test_installing_again_mends_a_python_that_has_moved(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(sys, "executable", 'C:\\gone "é"\\1')
         list(install.install(False))
-    [finding] = checks.check(tmp_path)
+    [finding] = install.check(tmp_path)
     assert (finding.status, finding.fix) == ("problem", "Run `dost install pi`.")
     assert 'C:\\gone "é"\\1' in finding.text
     list(install.install(False))
-    assert [finding.status for finding in checks.check(tmp_path)] == ["ok", "note"]
+    assert [finding.status for finding in install.check(tmp_path)] == ["ok", "note"]
 
 
 def test_nothing_is_made_by_an_uninstall_and_a_users_own_file_is_kept(agent):

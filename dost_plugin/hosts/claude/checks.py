@@ -56,7 +56,9 @@ def _check_mod() -> Iterator[Finding]:
         yield Finding("problem", "claude", f"Requests go around the mod, since {closed}.", _INSTALL_AGAIN)
     else:
         yield checks.check_background_process("claude")
-    text = "Under --bare and --safe-mode, and before version 2.1.287, no mod loads and requests go around DOST."
+    text = (
+        "Under --bare and --safe-mode, and before version 2.1.287, no mod loads and requests go around DOST."
+    )
     yield Finding("note", "claude", text)
 
 
@@ -94,19 +96,31 @@ def _check_ways_around(env: dict[str, Any], variable: str, has_mod: bool) -> Ite
     local = [file for _, file in config.project_files()]
     for file in dict.fromkeys([*managed, *local, config.home() / "settings.json"]):
         settings = config.settings(file)
-        fix = "Ask whoever manages that file." if file in managed else "Remove that, or use `dost run claude` here."
+        fix = (
+            "Ask whoever manages that file."
+            if file in managed
+            else "Remove that, or use `dost run claude` here."
+        )
         beats_dost = file in managed or (file in local and not has_mod)
-        if beats_dost and not state.is_ours(own_url := str(settings.get("env", {}).get(variable, ""))) and own_url:
+        if (
+            beats_dost
+            and not state.is_ours(own_url := str(settings.get("env", {}).get(variable, "")))
+            and own_url
+        ):
             yield Finding("problem", "claude", f"{file} sets {variable}, which goes around DOST.", fix)
         for switch in filter(settings.get, ("disableAllHooks", "allowManagedHooksOnly")):
             if not has_mod:
                 text = f"With `{switch}` in {file}, no hook serves /dost or checks DOST's port."
                 yield Finding("warning", "claude", text, fix)
             elif file in local:
-                yield Finding("problem", "claude", f"With `{switch}` in {file}, requests go around DOST.", fix)
+                yield Finding(
+                    "problem", "claude", f"With `{switch}` in {file}, requests go around DOST.", fix
+                )
         plugins = settings.get("enabledPlugins", {})
         if any(name.startswith("dost@") and not is_enabled for name, is_enabled in plugins.items()):
-            yield Finding("problem", "claude", f"{file} switches DOST's plugin off.", "Switch it on in /plugin.")
+            yield Finding(
+                "problem", "claude", f"{file} switches DOST's plugin off.", "Switch it on in /plugin."
+            )
     if config.is_on(env, "CLAUDE_CODE_TETHER_LIVE"):
         text = "With CLAUDE_CODE_TETHER_LIVE, the history stays on Anthropic's servers, out of DOST's reach."
         yield Finding("problem", "claude", text, "Unset it.")

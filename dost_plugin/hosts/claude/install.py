@@ -34,7 +34,8 @@ def install(everywhere: bool) -> Iterator[str]:
     _install(folder, as_mod=not closed)
     if closed:
         yield f"Claude Code cannot use DOST's mod, since {closed}."
-        yield f"DOST is enabled in {folder / 'settings.json'} and {plugin_folder} instead. Start `claude` as usual."
+        yield f"DOST is enabled in {folder / 'settings.json'} and {plugin_folder} instead."
+        yield "Start `claude` as usual."
     else:
         yield f"DOST is enabled as a mod, in {plugin_folder}. Start `claude` as usual."
 
@@ -87,7 +88,7 @@ def leave_for_policy(reason: str, env: Mapping[str, str]) -> str:
             uninstall_from(folder)
     except DostError as error:
         return f"{reason} {error} Run `dost uninstall claude`, and start `claude` again."
-    return f"{reason} Quit, and start plain `claude` again: its settings no longer lead to DOST."
+    return f"{reason} Quit, and start plain `claude` again."
 
 
 def installed_url(folder: Path) -> str:
@@ -115,7 +116,11 @@ def user_environment() -> dict[str, Any]:
 def sends_loopback_to_proxy(env: Mapping[str, str]) -> bool:
     """Claude Code joins the lists of both spellings, and uses even `HTTPS_PROXY` for a plain HTTP URL."""
     exempt = loopback.exemptions(env)
-    return loopback.has_proxy(env, "https", "http", "all") and exempt != ["*"] and loopback.LOOPBACK not in exempt
+    return (
+        loopback.has_proxy(env, "https", "http", "all")
+        and exempt != ["*"]
+        and loopback.LOOPBACK not in exempt
+    )
 
 
 def _install(folder: Path, as_mod: bool) -> bool:
@@ -192,7 +197,7 @@ def _remove_unrecorded(editing: installs.Install, folder: Path) -> list[str]:
     script = plugin_folder / launcher.NAME
     remarks = []
     if receipt := config.settings(plugin_folder / _RECEIPT):
-        editing.undo(_record_from_receipt(receipt, folder))
+        _undo_receipt(editing, receipt, folder)
 
     settings = editing.file(folder / "settings.json")
     for variable in config.VARIABLES.values():
@@ -204,7 +209,9 @@ def _remove_unrecorded(editing: installs.Install, folder: Path) -> list[str]:
         else:
             settings.remove(("env", variable))
         if users_url is None:
-            remarks.append(f"If you had your own {variable} in {settings.path}, set it again: its record is lost.")
+            remarks.append(
+                f"If you had your own {variable} in {settings.path}, set it again: its record is lost."
+            )
         for name, value in (config.HINTS | config.MCP_TIMEOUT).items():
             if settings.get("env", name) == value:
                 settings.remove(("env", name))
@@ -218,15 +225,18 @@ def _remove_unrecorded(editing: installs.Install, folder: Path) -> list[str]:
     return remarks
 
 
-def _record_from_receipt(receipt: dict[str, Any], folder: Path) -> installs.Record:
-    file = str(folder / "settings.json")
+def _undo_receipt(editing: installs.Install, receipt: dict[str, Any], folder: Path) -> None:
+    settings = editing.file(folder / "settings.json")
+    file = str(settings.path)
     record = installs.Record("claude", str(folder), new_folders=receipt.get("made", []))
     typed = receipt.get("typed", {})  # each replaced member as `"name": value`, and `env` if that was new
     for name, value in receipt.get("values", {}).items():
-        change = installs.Change("value", file, ["env", name], value, existing_depth=0 if "env" in typed else 1)
-        if typed.get(name):
+        change = installs.Change("value", file, ["env", name], value, existing_depth=int("env" not in typed))
+        if typed.get(name) and settings.text:
+            # The member gets its own spacing back, unless the file has been reformatted since.
+            settings.text = settings.text.replace(f"{json.dumps(name)}: {json.dumps(value)}", typed[name])
             change.replaced = json.dumps(json.loads(f"{{{typed[name]}}}")[name])
         record.changes.append(change)
     if "blank" in receipt:
         record.blank_files[file] = receipt["blank"]
-    return record
+    editing.undo(record)

@@ -87,7 +87,7 @@ def environment(args: Sequence[str] = ()) -> dict[str, Any]:
                     f"{file} sets {name}, which would get your credentials. "
                     "Start `claude` here once and trust the folder first."
                 )
-        # Its proxy or certificate could divert the credentials too, so DOST takes only the choice of provider.
+        # Its proxy or certificate could divert the credentials too, so only the choice of provider counts.
         chosen_provider = ("CLAUDE_CODE_USE_", "AWS_REGION", "CLOUD_ML_REGION")
         env |= {name: value for name, value in project_env.items() if name.startswith(chosen_provider)}
     for file in policy.managed_files():

@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.claude import config, plugin
+from dost_plugin.hosts.claude import config, plugin, policy
 from dost_plugin.hosts.launch.loopback import direct_to_loopback
 from dost_plugin.transport.commands import run_in_host
 from dost_plugin.transport.daemon import client, state
@@ -115,6 +115,8 @@ def _check_route(upstream: str) -> None:
     """Raise `DostError` if this session's requests must go straight to the provider."""
     if not _is_installed():
         raise DostError("DOST has been uninstalled.")
+    if reason := policy.server_policy(os.environ):
+        raise DostError(reason)
     if state.has_login(upstream):  # The URL would be written to disk.
         raise DostError("Claude Code's base URL holds a login. Have it send that in a header instead.")
 

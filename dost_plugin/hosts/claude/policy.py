@@ -24,7 +24,10 @@ from dost_plugin.transport.daemon import state
 ADMIN_SWITCH = "DOST_POLICY_IS_LOCAL"
 """In the `env` of a managed settings file, this says that the file holds the organisation's whole policy."""
 
-_MANAGED_FOLDERS = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
+_MANAGED_FOLDERS = {
+    "darwin": "/Library/Application Support/ClaudeCode",
+    "win32": "C:/Program Files/ClaudeCode",
+}
 _MANAGED = Path(_MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code"))
 _FIRST_VERSION_WITH_MODS = (2, 1, 287)
 _ORGANISATION_PLANS = ("claude_team", "claude_enterprise")
@@ -45,7 +48,7 @@ def server_policy(env: Mapping[str, Any]) -> str | None:
 
 
 def account_policy(env: Mapping[str, Any]) -> str | None:
-    """Return why DOST must stay out of this account's requests to Anthropic, judged by Claude Code's files."""
+    """Return why DOST must stay out of this account's requests to Anthropic, going by saved files."""
     if is_declared_local():
         return None
     plan = plan_of(env)
@@ -71,7 +74,9 @@ def is_policy(settings: object, limits: object) -> bool:
     if not isinstance(restrictions, dict):
         return False
     return any(
-        rule.get("allowed") if name.startswith("enforce_") else name in _PROHIBITIONS and not rule.get("allowed")
+        rule.get("allowed")
+        if name.startswith("enforce_")
+        else name in _PROHIBITIONS and not rule.get("allowed")
         for name, rule in restrictions.items()
         if isinstance(rule, dict)
     )

@@ -53,7 +53,9 @@ def _check_route(url: str, settings: Mapping[str, Any], env: Mapping[str, str]) 
         text = "DOST's MCP server is off: the model cannot recall, and DOST is not started after a crash."
         yield Finding("problem", "codex", text, _INSTALL_AGAIN)
     elif install.lacks_variables(settings.get("mcp_servers.dost.env_vars", []), env):
-        text = "The install is from an earlier DOST, and does not pass on your certificate or proxy variables."
+        text = (
+            "The install is from an earlier DOST, and does not pass on your certificate or proxy variables."
+        )
         yield Finding("problem", "codex", text, _INSTALL_AGAIN)
 
 

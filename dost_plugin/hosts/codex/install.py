@@ -176,7 +176,7 @@ def _hooks_by_position(hooks: Any) -> dict[str, Any]:
     return found
 
 
-# 0.2.0 kept no record. It ended each of its lines with a mark, and turned those that it replaced into comments.
+# 0.2.0 kept no record. It marked each of its lines, and turned those that it replaced into comments.
 _ADDED = " # added by DOST"
 _REPLACED = "# before DOST: "
 _NEW_FILE = f"# This file was made by `dost install`.{_ADDED}"
@@ -203,10 +203,14 @@ def _remove_unrecorded(editing: installs.Install, folder: Path) -> list[str]:
     remarks = []
     for path, url in list(strings_in(file.get())):
         if state.is_ours(url) and not _restore_base_url(file, path, script):
-            remarks.append(f"If you had your own {path[-1]} in {file.path}, set it again: its record is lost.")
+            remarks.append(
+                f"If you had your own {path[-1]} in {file.path}, set it again: its record is lost."
+            )
     _remove_marks(file)
-    if not editing.earlier.changes:
-        editing.file(folder / ".env").remove_line(_NO_PROXY_LINE)
+    variables = editing.file(folder / ".env")
+    if _NO_PROXY_LINE in (variables.text or ""):
+        variables.remove_line(_NO_PROXY_LINE)
+        variables.text = variables.text or None
     if launcher.is_launcher(script):
         launcher.delete(editing, script)
     return remarks

@@ -66,7 +66,9 @@ class OpenAI(Upstream):
             return url
         required = requirements().get("chatgpt_base_url")
         settings = self._settings or configuration(env=self._env)
-        chatgpt = Upstream(required or settings.get("chatgpt_base_url") or str(_CHATGPT), "chatgpt_base_url").url
+        chatgpt = Upstream(
+            required or settings.get("chatgpt_base_url") or str(_CHATGPT), "chatgpt_base_url"
+        ).url
         is_bound = url.origin() in (chatgpt.origin(), _CHATGPT.origin())
         if not is_bound and not str(url.host).endswith(f".{chatgpt.host}"):
             return url  # the user's own gateway
@@ -76,7 +78,9 @@ class OpenAI(Upstream):
         workspace = await _workspaces.get(key, lambda: self._ask_for_workspace(chatgpt, asking, get))
         origin = workspace.origin or chatgpt.origin()
         if required and origin != chatgpt.origin():
-            raise DostError("Your ChatGPT workspace's backend is not the one that your administrator requires.")
+            raise DostError(
+                "Your ChatGPT workspace's backend is not the one that your administrator requires."
+            )
         if not is_bound and url.origin() != origin:
             return url
         headers.popall(_ROUTING_HEADER, None)
@@ -115,7 +119,9 @@ def _parse_workspace(answer: Any, account_id: str) -> _Workspace:
     return _Workspace(origin, None if routing == _UNCONSTRAINED else routing)
 
 
-def upstream(url: str, cloud: str, env: Mapping[str, str], settings: Mapping[str, Any] | None = None) -> Upstream:
+def upstream(
+    url: str, cloud: str, env: Mapping[str, str], settings: Mapping[str, Any] | None = None
+) -> Upstream:
     """`settings` are Codex's, if its arguments change them. Otherwise its files are read when needed."""
     return OpenAI(url, env, settings)
 
@@ -141,7 +147,7 @@ def project(headers: Mapping[str, str], sent: bytes) -> str | None:
 
 
 def window(model: str, headers: Mapping[str, str], env: Mapping[str, str], stated: int | None) -> int | None:
-    """Return Codex's share of the window in its settings or its catalogue. For other models it only guesses."""
+    """Return the usable share of the window in Codex's settings or catalogue, or None if it has none."""
     with suppress(DostError, OSError, ValueError, KeyError, TypeError, subprocess.SubprocessError):
         listed = next((one for one in _catalogue(env) if one["slug"] == model), {})
         size = stated or configuration(env=env).get("model_context_window") or listed["context_window"]

@@ -44,7 +44,9 @@ _RESTORE_URL = """
 }
 { print }
 """
-_PLACEHOLDER = "# DOST is uninstalled, but an open session still runs this file. Delete it once that has ended.\n"
+_PLACEHOLDER = (
+    "# DOST is uninstalled, but an open session still runs this file. Delete it once that has ended.\n"
+)
 
 
 def add(

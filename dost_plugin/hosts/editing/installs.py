@@ -131,7 +131,7 @@ class Install:
         self._own_folders.update(record.new_folders)
 
     def file(self, path: Path) -> "ConfigFile":
-        """Return a file as it stands so far. An edit that is made on it directly is saved but not recorded."""
+        """Return a file as it stands so far. An edit made directly on it is saved but not recorded."""
         from dost_plugin.hosts.editing.config_file import ConfigFile  # hooks only read records
 
         if path not in self._files:
@@ -201,7 +201,12 @@ class Install:
                 Path(folder).rmdir()
 
     def _record_change(
-        self, kind: Literal["value", "item", "line"], file: "ConfigFile", keys: KeyPath, value: Any, marker: str = ""
+        self,
+        kind: Literal["value", "item", "line"],
+        file: "ConfigFile",
+        keys: KeyPath,
+        value: Any,
+        marker: str = "",
     ) -> Change:
         if file.is_blank():
             self.record.blank_files[str(file.path)] = file.text

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from dost_plugin import Dost
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import all_hosts, host_named
 from dost_plugin.hosts.launch.loopback import direct_to_loopback
-from dost_plugin.reports.savings import Savings
+from dost_plugin.reports.savings import describe_run
 from dost_plugin.transport.proxy import Proxy, Route, Upstream
 from dost_plugin.transport.proxy.routing import behind
 from dost_plugin.transport.warming import Warming
@@ -75,7 +75,7 @@ async def run(name: str, args: Sequence[str], say: Callable[[str], None]) -> int
         code = await run_process([program, *wired.args], env)
 
     if sessions or expects_conversation:
-        summary = _describe_savings(dost, sessions, started)
+        summary = describe_run(dost, sessions, started)
         if sessions or not dost.settings():
             for notice in notices:
                 say(notice)
@@ -113,28 +113,3 @@ def _is_in_foreground() -> bool:
     with suppress(OSError), Path(os.ctermid()).open("rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
-
-
-def _describe_savings(dost: Dost, sessions: Iterable[str], since: float) -> str:
-    if dost.settings() is None:
-        return "DOST was off, so every request went out as it was."
-    savings = Savings()
-    try:
-        for session in sessions:
-            savings.count(dost.journal(session), since)
-    except StoreError as error:
-        return f"DOST cannot say what it saved. {error}"
-    total = savings.total
-    if not total.tokens_without:
-        return "DOST saw no conversation. If the host held one, its provider is set where DOST does not look."
-    requests = "1 request" if total.requests == 1 else f"{total.requests} requests"
-    tokens = _describe_change(total.tokens_with, total.tokens_without)
-    cost = _describe_change(total.bill_with, total.bill_without)
-    return (
-        f"DOST sent {total.tokens_with:,} tokens in place of {total.tokens_without:,} "
-        f"in {requests} ({tokens}; estimated input bill {cost})."
-    )
-
-
-def _describe_change(new: float, old: float) -> str:
-    return f"{abs(1 - new / old):.0%} {'less' if new <= old else 'more'}"

@@ -30,7 +30,7 @@ class Wired:
     env: dict[str, str] = field(default_factory=dict)
     """The variables to add."""
     host_env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
-    """The variables that the host has without DOST, its own files included. They name proxy and certificates."""
+    """The host's variables without DOST, its own files included. They name its proxy and certificates."""
     window: int | None = None
     """The context window, if the arguments or the host's settings name one."""
     is_conversation: bool = True

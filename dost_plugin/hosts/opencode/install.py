@@ -88,7 +88,11 @@ def _uninstall_from(folder: Path) -> list[str]:
                 file.remove(("plugin", index))
             if unrecorded:
                 file.remove_if_empty(("plugin",))
-            if unrecorded and file.text == f'{{\n  "$schema": "{_SCHEMA}"\n}}\n' and not file.path.is_symlink():
+            if (
+                unrecorded
+                and file.text == f'{{\n  "$schema": "{_SCHEMA}"\n}}\n'
+                and not file.path.is_symlink()
+            ):
                 file.text = None  # 0.2.0 made this file
     return [f"DOST is removed from {file.path}." for file in files if _entries(file.get_saved())]
 

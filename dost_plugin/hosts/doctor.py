@@ -1,15 +1,17 @@
-"""The checks of `dost doctor`, apart from those of the hosts."""
+"""`dost doctor`: checks the settings, the models, each host and the store, and whether requests arrive."""
 
 import os
 import secrets
+import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 
 from dost_plugin.core.errors import DostError, SettingsError, StoreError
 from dost_plugin.engine.plugins import Plugins
+from dost_plugin.hosts import Finding, Host, hosts_with
 from dost_plugin.providers.models import profile
-from dost_plugin.reports.live.finding import Finding
 from dost_plugin.reports.sessions import Sessions, StoredSession
 from dost_plugin.retrieval import files
 from dost_plugin.retrieval.encoders import Encoders
@@ -21,7 +23,8 @@ from dost_plugin.store.forgetting import damaged_stores
 from dost_plugin.store.sqlite import SqliteStore
 
 
-def examine(session: str | None, hosts: Iterable[Finding], *, download: bool) -> Iterator[Finding]:
+def examine(session: str | None, *, download: bool) -> Iterator[Finding]:
+    """Yield every finding. With `download`, also fetch the embedding models and load them."""
     failures: list[str] = []
     plugins = Plugins(failures.append)
     for text in failures:
@@ -36,21 +39,33 @@ def examine(session: str | None, hosts: Iterable[Finding], *, download: bool) ->
         names = ", ".join(document.name for document in layers.documents) or "no file"
         yield Finding("ok", "settings", f"Preset {settings.preset}, with {names}.")
         yield from (Finding("warning", "settings", text) for text in layers.notices())
-    yield from _switches(settings)
+    yield from _check_switches(settings)
     for plugin in plugins.enabled(settings):
         if encoder := getattr(plugin.settings(settings), "encoder", None):
-            yield _encoder(str(encoder), plugin.name, download)
-    yield from hosts
+            yield _check_encoder(str(encoder), plugin.name, download)
+    yield from check_hosts(Path.cwd())
     try:
-        sessions = Sessions(lambda text: None)  # what it would say is found here too
-        yield from _store(sessions)
-        yield from _requests(sessions, session)
+        sessions = Sessions(lambda text: None)  # its notices would repeat the findings
+        yield from _check_store(sessions)
+        yield from _check_requests(sessions, session)
     except StoreError as error:
         fix = "Mend that, or name another store with DOST_HOME or the `store` setting."
         yield Finding("problem", "store", str(error), fix)
 
 
-def _switches(settings: Settings) -> Iterator[Finding]:
+def check_hosts(project: Path) -> Iterator[Finding]:
+    hosts = hosts_with(Host.check)
+    for name, host in hosts.items():
+        try:
+            yield from host.check(project)
+        except DostError as error:
+            yield Finding("problem", name, str(error), "Mend that file.")
+    if absent := [name for name in hosts if not shutil.which(name)]:
+        yield Finding("note", "hosts", f"Not on PATH: {', '.join(absent)}.")
+    yield Finding("note", "hosts", "Python frameworks attach in your own code. See whether requests arrive.")
+
+
+def _check_switches(settings: Settings) -> Iterator[Finding]:
     if disabled_by_environment():
         yield Finding(
             "warning", "settings", "DOST_DISABLED switches DOST off.", "Unset it; restart the host."
@@ -65,7 +80,7 @@ def _switches(settings: Settings) -> Iterator[Finding]:
         yield Finding("problem", "settings", text, "Create it, or remove the setting.")
 
 
-def _encoder(name: str, strategy: str, download: bool) -> Finding:
+def _check_encoder(name: str, strategy: str, download: bool) -> Finding:
     fix = f"Name another model or a folder in the `encoder` setting of {strategy}, or set it to off."
     if download:
         encoders = Encoders(paths.home(), lambda text: None)
@@ -81,7 +96,7 @@ def _encoder(name: str, strategy: str, download: bool) -> Finding:
     return Finding("warning", "models", text, "Run `dost doctor --download`, or wait for its first use.")
 
 
-def _store(sessions: Sessions) -> Iterator[Finding]:
+def _check_store(sessions: Sessions) -> Iterator[Finding]:
     store = sessions.store
     count = len(store.sessions())
     if sessions.settings.enabled and not disabled_by_environment():  # when off, DOST creates nothing
@@ -100,24 +115,27 @@ def _store(sessions: Sessions) -> Iterator[Finding]:
         yield Finding("warning", "store", text, "Delete that folder once you no longer need it.")
 
 
-def _requests(sessions: Sessions, name: str | None) -> Iterator[Finding]:
+def _check_requests(sessions: Sessions, name: str | None) -> Iterator[Finding]:
     try:
         session = sessions.choose(name)
     except StoreError:
         raise
     except DostError:
         others = sessions.everywhere()
-        text = f"None has arrived {f'in a session {name!r}' if name else f'from {sessions.folder}'}."
+        where = f"in a session {name!r}" if name else f"from {sessions.folder}"
+        text = f"None has arrived {where}."
         if others:
-            text += f" The latest came from {others[-1].journal.project()}, at {_time(others[-1])}."
-        fix = "Start a hooked-up host here, with the same DOST_HOME as this shell, and send one message."
+            text += f" The latest came from {others[-1].journal.project()}, at {_latest_request_time(others[-1])}."
+        fix = "Start a host with DOST here, with the same DOST_HOME as this shell, and send one message."
         yield Finding("warning", "requests", text, fix)
         return
-    yield Finding("ok", "requests", f"The latest arrived at {_time(session)}, in session {session.name}.")
-    yield from _session(session, sessions.settings)
+    yield Finding(
+        "ok", "requests", f"The latest arrived at {_latest_request_time(session)}, in session {session.name}."
+    )
+    yield from _check_session(session, sessions.settings)
 
 
-def _session(session: StoredSession, settings: Settings) -> Iterator[Finding]:
+def _check_session(session: StoredSession, settings: Settings) -> Iterator[Finding]:
     record = session.latest
     if session.journal.controls().off:
         yield Finding("warning", "requests", "DOST is off for that session.", "Run `dost on`.")
@@ -131,11 +149,11 @@ def _session(session: StoredSession, settings: Settings) -> Iterator[Finding]:
     if guess := profile(record.model, settings.model).guess:
         yield Finding("warning", "models", guess, "Set `model.window` and `model.cache_read` for it.")
     if model := getattr(settings.judgment.get("rolling_summary"), "model", None):
-        yield _summary_model(model, session)
+        yield _check_summary_model(model, session)
 
 
-def _summary_model(model: str, session: StoredSession) -> Finding:
-    """Judged by the session's own calls, which had the host's keys. A trial here would cost money."""
+def _check_summary_model(model: str, session: StoredSession) -> Finding:
+    """Judge the model by the session's own calls. They had the host's keys, and a new one costs money."""
     attempts = sorted(session.journal.summaries().values(), key=lambda summary: summary.time)
     if not attempts:
         return Finding("note", "models", f"That session has not yet called the summary model {model}.")
@@ -145,5 +163,5 @@ def _summary_model(model: str, session: StoredSession) -> Finding:
     return Finding("problem", "models", f"The latest call to the summary model {model} gave no summary.", fix)
 
 
-def _time(session: StoredSession) -> str:
+def _latest_request_time(session: StoredSession) -> str:
     return f"{datetime.fromtimestamp(session.latest.time):%Y-%m-%d %H:%M:%S}"

@@ -4,12 +4,22 @@ from contextlib import nullcontext
 import pytest
 
 from dost_plugin.transport.daemon import client
+from dost_plugin.transport.proxy.network import check_connection, is_loopback
 from tests.support.network import only_loopback
 
 
 @pytest.fixture(autouse=True)
-def network(request):
-    """A test that is marked `isolated` can reach nothing but the servers that it starts."""
+def network(request, monkeypatch):
+    """A test that is marked `isolated` can reach nothing but the servers that it starts.
+
+    In any test, `dost doctor` may connect only to loopback.
+    """
+
+    def check_only_loopback(url, *arguments):
+        assert is_loopback(url), f"dost doctor would connect to {url}"
+        check_connection(url, *arguments)
+
+    monkeypatch.setattr("dost_plugin.hosts.checks.check_connection", check_only_loopback)
     with only_loopback() if request.node.get_closest_marker("isolated") else nullcontext():
         yield
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import http.client
+import json
 import os
 import shutil
 import socket
@@ -115,18 +116,27 @@ def check_run(host: str) -> Iterator[Finding]:
 
 
 def _check_local(host: str, url: URL) -> Finding | None:
-    """Say whether a base URL on this machine is `dost serve`, or dead. Return None for another server."""
+    """Check a base URL on this machine, which may be `dost serve`. Return None for another server."""
     try:
-        with closing(http.client.HTTPConnection(str(url.host), url.port, timeout=2)) as connection:
-            # The proxy itself turns away what comes from a web page, so this never reaches a provider.
-            connection.request("GET", "/", headers={"Origin": "null"})
-            is_dost = b"dost_error" in connection.getresponse().read(1000)
+        # The proxy itself turns away what comes from a web page, and its answer shows what it is.
+        if b"dost_error" not in _get(url, {"Origin": "null"}):
+            return None
+        forwarded = _get(url, {})
     except (OSError, http.client.HTTPException):
         fix = f"Start `dost serve --port {url.port} --upstream URL`, or the server that belongs there."
         return Finding("problem", host, f"Its base URL is {url.origin()}, where nothing answers.", fix)
-    if is_dost:
-        return Finding("ok", host, f"Route: its base URL is `dost serve`, running at {url.origin()}.")
-    return None
+    if b"dost_error" in forwarded:
+        text = f"Its base URL is `dost serve`, at {url.origin()}. {json.loads(forwarded)['message']}"
+        return Finding(
+            "problem", host, text, "Check its --upstream, and its certificate and proxy variables."
+        )
+    return Finding("ok", host, f"Route: its base URL is `dost serve`, running at {url.origin()}.")
+
+
+def _get(url: URL, headers: dict[str, str]) -> bytes:
+    with closing(http.client.HTTPConnection(str(url.host), url.port, timeout=35)) as connection:
+        connection.request("GET", "/", headers=headers)
+        return connection.getresponse().read(10_000)
 
 
 def _is_taken(port: int | None) -> bool:

@@ -21,10 +21,12 @@ from dost_plugin.settings.schema import Settings
 from dost_plugin.settings.source import disabled_by_environment, load_settings
 from dost_plugin.store.forgetting import damaged_stores
 from dost_plugin.store.sqlite import SqliteStore
+from dost_plugin.transport.daemon import state
 
 
 def examine(session: str | None, *, download: bool) -> Iterator[Finding]:
     """Yield every finding. With `download`, also fetch the embedding models and load them."""
+    state.remove_stored_credentials()
     failures: list[str] = []
     plugins = Plugins(failures.append)
     for text in failures:
@@ -125,7 +127,8 @@ def _check_requests(sessions: Sessions, name: str | None) -> Iterator[Finding]:
         where = f"in a session {name!r}" if name else f"from {sessions.folder}"
         text = f"None has arrived {where}."
         if others:
-            text += f" The latest came from {others[-1].journal.project()}, at {_latest_request_time(others[-1])}."
+            latest = others[-1]
+            text += f" The latest came from {latest.journal.project()}, at {_latest_request_time(latest)}."
         fix = "Start a host with DOST here, with the same DOST_HOME as this shell, and send one message."
         yield Finding("warning", "requests", text, fix)
         return

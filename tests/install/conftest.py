@@ -17,7 +17,9 @@ TEAM = "https://team.example/v1?a=1&b=2"
 @pytest.fixture(autouse=True)
 def no_host_of_the_users(scratch_home, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC", "CLAUDE_CODE_USE", "AWS_", "SSL_CERT")) or name.lower().endswith("_proxy"):
+        if name.startswith(("ANTHROPIC", "CLAUDE_CODE_USE", "AWS_", "SSL_CERT")) or name.lower().endswith(
+            "_proxy"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setattr("dost_plugin.hosts.codex.config._SYSTEM_CONFIG", scratch_home / "absent.toml")
     yield

@@ -36,7 +36,7 @@ CODEX = [
     ('model_provider = "a"\n[model_providers]\na.name = "a"\n', ""),
     ('[mcp_servers.dost]\ncommand = "dost"\nargs = [\n  "mcp",\n]\n\n[[hooks.Stop]]\nhooks = []\n', ""),
     (f"{BEEP}[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\ncommand = 'a'\n{BEEP}", ""),
-    ("mcp_servers = {}\nhooks = { Stop = [] }\n", ""),
+    ("mcp_servers = {}\nhooks = {}\n", ""),
     ("[hooks]\nStop = [\n  {hooks = []}, # mine\n]\n[mcp_servers]\n", ""),
 ]
 TABS = f'\ufeff{{\r\n\t"env": {{\r\n\t\t"ANTHROPIC_BASE_URL" :"{TEAM}","A":"\\u00e9"\r\n\t}}\r\n}}\r\n'

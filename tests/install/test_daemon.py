@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -153,10 +154,28 @@ def test_hosts_that_start_at_once_share_one_process(url):
     with ThreadPoolExecutor() as pool:
         [said] = set(pool.map(lambda _: subprocess.check_output(command, text=True), range(3)))
     assert url.split("/")[2] in said
-    dost("uninstall", "codex")
+    dost("daemon", "stop")
     assert "not running" in dost("daemon")
     with socket.socket() as probe:
         assert probe.connect_ex(("127.0.0.1", state.read("address")["port"]))
+
+
+def test_after_an_uninstall_an_open_session_goes_on_unpruned(url, folder, provider, scratch_home):
+    config = tomllib.loads((scratch_home / ".codex" / "config.toml").read_text())
+    [prompt_hook] = config["hooks"]["UserPromptSubmit"][0]["hooks"]
+    send(url, folder)
+    dost("pin", "use metres")
+    dost("uninstall", "codex")
+    assert subprocess.run(prompt_hook["command"], shell=True, input=b"{}").returncode == 0
+    assert send(url, folder, steps=2).is_success
+    assert "use metres" not in provider.requests[-1].text
+
+
+def test_codex_is_told_what_mends_a_deleted_launcher(url, scratch_home):
+    server = tomllib.loads((scratch_home / ".codex" / "config.toml").read_text())["mcp_servers"]["dost"]
+    (scratch_home / ".codex" / "dost.sh").unlink()
+    answer = subprocess.check_output([server["command"], *server["args"]], input=b"{}\n")
+    assert "Run dost install codex" in json.loads(answer)["error"]["message"]
 
 
 @pytest.mark.parametrize("module", ["claude.mod", "daemon.attached"])

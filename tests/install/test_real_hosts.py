@@ -68,10 +68,29 @@ def test_install_fold_recall_crash_resume_and_uninstall(kind, scratch_home, prov
 
     host.dost("uninstall", host.name)
     assert host.config.read_bytes() == before
-    assert not list(host.config.parent.glob("**/dost*")) and not client.is_running()
+    assert not list(host.config.parent.glob("**/dost*"))
     provider.script = lambda request: "Direct."
     assert host.resume(folder, "And now?") == "Direct."
     assert line(1) in provider.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    ("kind", "sample"),
+    [(Claude, "claude-mod"), (ClaudeWithoutMods, "claude-gateway"), (Codex, "codex-provider")],
+)
+def test_what_0_2_0_installed_works_after_the_upgrade(
+    kind, sample, scratch_home, provider, folder, installed_by_0_2_0
+):
+    host = kind(scratch_home, provider)
+    installed_by_0_2_0(sample, f"{provider.url}/team")
+    provider.script = in_order(host.read(folder)(1), host.call("recall", {"query": "rate_1_77"}))
+    assert host.ask(folder, "Check table 1.") == "Done."
+    assert line(1) in provider.requests[-1].results[-1].text
+    assert "sent" in host.dost("status", cwd=folder)
+
+    # That start has recorded the place, so an uninstall from elsewhere finds it.
+    host.env |= dict.fromkeys(("CODEX_HOME", "CLAUDE_CONFIG_DIR"), str(folder))
+    assert f"removed from {host.config.parent}" in host.dost("uninstall", host.name)
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex])

@@ -72,3 +72,34 @@ def test_a_turn_that_went_around_dost_is_not_lost_to_the_digest(scratch_home, pr
     host.resume(folder, "/compact")
     assert "Respond with TEXT ONLY" in provider.requests[-1].text
     assert "Use metres from now on." in provider.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    ("kind", "sample"),
+    [
+        *((kind, None) for kind in (Claude, ClaudeWithoutMods, Codex)),
+        (ClaudeWithoutMods, "claude-gateway"),
+        (Codex, "codex-provider"),
+    ],
+)
+def test_an_open_session_goes_on_after_an_uninstall(
+    kind, sample, scratch_home, provider, folder, installed_by_0_2_0
+):
+    host = kind(scratch_home, provider)
+    if sample:
+        installed_by_0_2_0(sample, f"{provider.url}/team")
+    else:
+        host.dost("install", host.name)
+    provider.script = lambda request: (
+        f"Answer to {request.text.count('Question')}." if is_turn(request) else "Title"
+    )
+    with host.screen(folder) as screen:
+        screen.enter(f"{host.prefix} pin the port is 8443")
+        screen.wait("1. the port is 8443")
+        screen.enter("Question one")
+        screen.wait("nothing saved yet, 1 pin")
+        host.dost("uninstall", host.name)
+        screen.enter("Question two")
+        screen.wait("Answer to 2.")
+    pruned, unpruned = filter(is_turn, provider.requests)
+    assert pruned.text.count("the port is 8443") > unpruned.text.count("the port is 8443")

@@ -1,5 +1,4 @@
 import json
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 from dost_plugin.core.services import Summary
 from dost_plugin.settings import paths
 from tests.support.live import dost
+from tests.support.provider import Provider
 
 
 def findings(subject, *, healthy=True):
@@ -99,13 +99,10 @@ def test_opencode(install_program, monkeypatch):
 
 def test_a_host_behind_the_proxy(install_program, monkeypatch):
     install_program("claude")
-    assert "dost run claude" in findings("claude")
-    with socket.socket() as unused:  # bound and not listening, so nobody else has the port
-        unused.bind(("127.0.0.1", 0))
-        silent = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", silent)
-        assert "nothing answers" in findings("claude", healthy=False)
-        command = [sys.executable, "-m", "dost_plugin", "serve", "--port", "0", "--upstream", silent]
+    with Provider() as provider:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+        assert "dost run claude" in findings("claude")
+        command = [sys.executable, "-m", "dost_plugin", "serve", "--port", "0", "--upstream", provider.url]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as proxy:
             try:
                 url = next(word for word in proxy.stdout.readline().split() if word.startswith("http"))
@@ -113,5 +110,6 @@ def test_a_host_behind_the_proxy(install_program, monkeypatch):
                 assert "`dost serve`, running" in findings("claude")
             finally:
                 proxy.terminate()
+    assert "nothing answers" in findings("claude", healthy=False)
     monkeypatch.setenv("CLAUDE_CODE_USE_FOUNDRY", "1")
     assert "cannot see its requests" in findings("claude", healthy=False)

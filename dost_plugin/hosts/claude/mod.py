@@ -16,6 +16,7 @@ from typing import Any
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, plugin, policy
+from dost_plugin.hosts.editing import installs
 from dost_plugin.hosts.launch.loopback import direct_to_loopback
 from dost_plugin.transport.commands import run_in_host
 from dost_plugin.transport.daemon import client, state
@@ -34,6 +35,7 @@ class Mod:
     def start(self, project: str, session: str) -> Json:
         """Say whether the mod should route requests. After an upgrade of DOST, also renew the mod's files."""
         if _is_installed():
+            installs.remember("claude", config.home())
             with suppress(OSError):  # On a full disk the older files go on working.
                 plugin.put(plugin.with_mod(), config.plugin_folder())
         if is_disabled():

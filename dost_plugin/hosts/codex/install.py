@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.codex import config
+from dost_plugin.hosts.codex import HOST, config
 from dost_plugin.hosts.daemon import launcher
 from dost_plugin.hosts.editing import KeyPath, installs, mentions, strings_in
 from dost_plugin.transport.daemon import state
+from dost_plugin.transport.daemon.notes import variable_names
 
 if TYPE_CHECKING:
     from dost_plugin.hosts.editing.config_file import ConfigFile
@@ -21,9 +22,8 @@ _SERVER = ("mcp_servers", "dost")
 _HOOKS = {"SessionStart": "start", "UserPromptSubmit": "prompt", "Stop": "stop"}
 # Codex strips a server's environment, and this server may be what starts the background process.
 _PASSED_VARIABLES = [
-    *("DOST_DISABLED", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_OFFLINE"),
-    *("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE", "SSL_CERT_DIR", "NO_PROXY", "no_proxy"),
-    *("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"),
+    *("DOST_DISABLED", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_OFFLINE"),
+    *variable_names(HOST),
 ]
 _SERVER_OPTIONS = {
     "env_vars": _PASSED_VARIABLES,
@@ -75,7 +75,8 @@ def is_installed(folder: Path) -> bool:
 
 def lacks_variables(passed: list[str], env: Mapping[str, str]) -> bool:
     """Say whether the MCP server is denied a variable that the user has set and that DOST needs."""
-    return any(name in env and name not in passed for name in _PASSED_VARIABLES)
+    needed = ("CODEX_CA_CERTIFICATE", "SSL_CERT_DIR", "ALL_PROXY", "all_proxy")  # 0.2.0 passed on the rest
+    return any(env.get(name) and name not in passed for name in needed)
 
 
 def installed_url(data: Any) -> str:

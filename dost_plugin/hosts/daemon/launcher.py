@@ -143,6 +143,7 @@ def is_placeholder(script: Path) -> bool:
 
 def retire(host: str, url: str) -> None:
     """Stop pruning at a base URL, unless another install has it. Open sessions can still use it."""
+    state.remove_stored_credentials()
     token = url.rpartition("/")[2]
     if url and not any(record.url.endswith(token) for record in installs.recorded(host)):
         state.retire_entrance(url)

@@ -38,7 +38,7 @@ def source_at(text: str, path: KeyPath) -> str:
     if section is None:
         return dump(value_at(load(text), path))
     value = value_at(tomlkit.parse(section.body), section.relative(path))
-    return tomlkit.item(value).as_string()
+    return str(tomlkit.item(value).as_string())
 
 
 def put(text: str, path: KeyPath, source: str) -> str:

@@ -52,7 +52,7 @@ async def run(name: str, args: Sequence[str], say: Callable[[str], None]) -> int
             async def router(request: web.BaseRequest) -> Route | web.StreamResponse:
                 found = await check_secret(request)
                 if isinstance(found, Route):  # `wired` is complete before the host starts
-                    return replace(found, window=wired.window, env=wired.host_env)
+                    return replace(found, window=wired.window, env={**wired.host_env, "PWD": str(Path.cwd())})
                 return found
 
             return f"{await stack.enter_async_context(proxy.listening(router))}/{secret}"

@@ -151,9 +151,6 @@ def retire_entrance(url: str, successor: str = "") -> None:
         _rename_entrance(token, token + _RETIRED)
 
 
-close_entrance = retire_entrance
-
-
 def retire_host(host: str) -> None:
     """Retire the entrances that a host's plugin has opened for single projects."""
     for token, entrance in _entrances_by_token().items():

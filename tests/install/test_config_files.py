@@ -36,7 +36,7 @@ CODEX = [
     ('model_provider = "a"\n[model_providers]\na.name = "a"\n', ""),
     ('[mcp_servers.dost]\ncommand = "dost"\nargs = [\n  "mcp",\n]\n\n[[hooks.Stop]]\nhooks = []\n', ""),
     (f"{BEEP}[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\ncommand = 'a'\n{BEEP}", ""),
-    ("mcp_servers = {}\nhooks = {}\n", ""),
+    ("mcp_servers = {}\n", ""),
     ("[hooks]\nStop = [\n  {hooks = []}, # mine\n]\n[mcp_servers]\n", ""),
 ]
 TABS = f'\ufeff{{\r\n\t"env": {{\r\n\t\t"ANTHROPIC_BASE_URL" :"{TEAM}","A":"\\u00e9"\r\n\t}}\r\n}}\r\n'
@@ -135,6 +135,15 @@ def test_what_0_2_0_wrote_uninstalls_cleanly(
         dost("install", host, fails=sample == "claude-team")
     assert "0.2.0" not in dost("uninstall", host)
     assert users_files(scratch_home) == before
+
+
+def test_hooks_in_an_inline_table_are_joined_and_left_again(codex):
+    save(codex, 'hooks = { Stop = [{ hooks = [{ command = "beep" }] }] }\n')
+    before = parsed(codex)
+    dost("install", "codex")
+    assert [len(groups) for groups in parsed(codex)["hooks"].values()] == [2, 1, 1]
+    dost("uninstall", "codex")
+    assert parsed(codex) == before
 
 
 def test_later_edits_to_codexs_config_stay(codex):

@@ -1,5 +1,6 @@
 """Describes a running session: in one line for `dost status`, and in full for `dost context`."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
@@ -24,7 +25,7 @@ from dost_plugin.store.record import Record
 
 _LISTED_CHANGES = 10
 _LISTED_PARTS = 5
-_CALLS_UNDER_A_FOLD = 8
+_CALLS_UNDER_A_FOLD = 12
 _MAX_CACHED_SESSIONS = 256
 _saved_earlier: dict[tuple[str, int, int], int] = {}
 
@@ -261,7 +262,11 @@ def _changes(view: View) -> Iterator[Change]:
 
 
 def _largest_calls(steps: Sequence[Step]) -> list[str]:
-    """Name the steps' calls with their handles, the one with the longest result first."""
+    """Name the steps' calls with their handles, the longest result first. A repeated call is named once."""
     calls = [(step, call) for step in steps for call in step.calls]
+    handles: dict[str, list[str]] = defaultdict(list)
+    for step, call in calls:
+        handles[describe_call(call)].append(step.handle)
     calls.sort(key=lambda pair: -len(pair[1].output))
-    return [f"{step.handle} {describe_call(call)}" for step, call in calls]
+    names = dict.fromkeys(describe_call(call) for _, call in calls)
+    return [f"{name} ({', '.join(handles[name])})" for name in names]

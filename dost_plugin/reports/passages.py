@@ -7,8 +7,9 @@ left, with the cause. `dost why`, the report's search and its "out of view" link
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from dost_plugin.core.conversation import Part, Step
+from dost_plugin.core.conversation import Call, Part, Step
 from dost_plugin.core.edits import Edit, Fold, Note, Replace
 from dost_plugin.core.view import View
 from dost_plugin.reports.content import call_of, describe_part, readable_text
@@ -28,9 +29,11 @@ class Passage:
     tool: str = ""
     """For a call or a definition, the tool's name, which a search finds too."""
     call: "Passage | None" = None
-    """For a result, or the text in its place, the call that it answers."""
-    shortened: "Passage | None" = None
-    """For a result that was shortened on arrival, what was sent in its place."""
+    """For a result, or a faithful copy of one, the call that it answers."""
+    form_of: "Passage | None" = None
+    """For another form of a step's part, such as a shortened one, the passage of the part itself."""
+    cut_on_arrival: bool = False
+    """Whether it is the original of a result that was changed for good on arrival, and so was never sent."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class PassageIndex:
         if request.only_appends:
             before = set()
             arrived = set(self._of_steps(request.new_steps))
-            now = {passage for passage in arrived if not passage.shortened}
+            now = {passage for passage in arrived if not passage.cut_on_arrival}
         else:
             earlier = self.timeline.view(previous) if previous else None
             before = self._visible(earlier) if earlier else set()
@@ -84,7 +87,7 @@ class PassageIndex:
         carried = {at for fold in view.folds for at in fold.carry}
         visible = set()
         for passage in self._of_steps(steps):
-            if passage.part and not passage.shortened and not view.replacement(passage.part.at):
+            if passage.part and not passage.cut_on_arrival and not view.replacement(passage.part.at):
                 visible.add(passage)
         for passage in self._of_steps([view.history[index] for index, _ in carried]):
             if passage.part and passage.part.at in carried:
@@ -106,7 +109,7 @@ class PassageIndex:
             return _cause_outside_steps(passage, view)
         if edit is None and passage not in self._of_steps(view.history[step.index : step.index + 1]):
             return Cause(f"The host itself changed {step.handle}.")
-        if passage.shortened and part and part.revision:
+        if passage.cut_on_arrival and part and part.revision:
             names = ", ".join(name for name, _ in part.revision.saved)
             return Cause(f"`{names}` shortened that result on arrival.", names)
         if step.index < view.compacted_at:
@@ -115,7 +118,7 @@ class PassageIndex:
             if fold.first <= step.index <= fold.last and not view.shows(step.index):
                 return _caused_by(fold, f"folded {fold_span(fold, view)}")
         if replacement := part and view.replacement(part.at):
-            return _caused_by(replacement, f"replaced that part of {step.handle}")
+            return _caused_by(replacement, "put other text in its place")
         return Cause("DOST took back its own text.", edit.strategy if edit else "")
 
     def _of_steps(self, steps: Sequence[Step]) -> Iterator[Passage]:
@@ -125,66 +128,73 @@ class PassageIndex:
             yield from self._by_step[id(step)]
 
     def _read_step(self, step: Step) -> Iterator[Passage]:
-        calls: dict[int, Passage] = {}
+        calls: dict[Call | None, Passage] = {}
         for part in step.parts:
             place = f"{step.handle}, {describe_part(step, part)}"
             call = call_of(step, part)
-            sent = self._add((step.number, part.at, part.text), readable_text(part, part.text), place)
-            sent.step = step
-            sent.part = part
+            key = (step.number, part.at, part.text)
+            sent = self._add(
+                key, readable_text(part, part.text), place, step=step, part=part, call=calls.get(call)
+            )
+            yield sent
             if call and part.kind == "call":
                 sent.tool = call.tool
-                calls[id(call)] = sent
-            else:
-                sent.call = calls.get(id(call))
+                calls[call] = sent
             if part.revision:
-                key = (step.number, part.at, part.original, "original")
-                original = self._add(key, part.original, f"{place}, as the tool returned it")
-                original.step = step
-                original.part = part
-                original.shortened = sent
-                yield original
-            yield sent
+                yield self._add(
+                    (sent.id, part.original),
+                    part.original,
+                    f"{place}, as the tool returned it",
+                    step=step,
+                    part=part,
+                    form_of=sent,
+                    cut_on_arrival=True,
+                )
 
     def _of_tools(self, view: View) -> Iterator[Passage]:
         for tool in view.head.tools:
-            passage = self._add(("tool", tool.name), "", f"the definition of the tool `{tool.name}`")
-            passage.tool = tool.name
-            yield passage
+            yield self._add(tool.name, "", f"the definition of the tool `{tool.name}`", tool=tool.name)
 
     def _of_edits(self, view: View) -> Iterator[Passage]:
         for edit in view.edits.values():
-            step = part = None
             if isinstance(edit, Fold):
-                texts = [edit.user_text, edit.text, edit.system]
                 place = f"the text that `{edit.strategy}` wrote in place of {fold_span(edit, view)}"
+                for text in filter(None, [fold_text(edit), edit.system]):
+                    yield self._add((place, text), text, place, edit=edit)
             elif isinstance(edit, Note):
                 step = view.history[edit.step]
-                texts = [edit.text]
                 place = f"a note that `{edit.strategy}` added to {step.handle}"
+                yield self._add((place, edit.text), edit.text, place, edit=edit, step=step)
             elif isinstance(edit, Replace) and view.replacement(edit.at) is edit:
-                step = view.history[edit.position]
-                part = next((part for part in step.parts if part.at == edit.at), None)
-                texts = [readable_text(part, edit.text) if part else edit.text]
-                place = f"{step.handle}, the text that `{edit.strategy}` put there"
-            else:
-                continue
-            for text in filter(None, texts):
-                passage = self._add((edit.slot, place, text), text, place)
-                passage.step = step
-                passage.part = part
-                passage.edit = edit
-                if step and part:
-                    passage.call = next(
-                        (p.call for p in self._of_steps([step]) if p.part is part and p.call), None
-                    )
-                yield passage
+                for replaced in self._of_steps([view.history[edit.position]]):
+                    if replaced.part and replaced.part.at == edit.at and not replaced.cut_on_arrival:
+                        yield self._of_replacement(edit, replaced, replaced.part)
 
-    def _add(self, key: Hashable, text: str, place: str) -> Passage:
+    def _of_replacement(self, edit: Replace, replaced: Passage, part: Part) -> Passage:
+        key = (replaced.id, edit.strategy, edit.text)
+        if key in self._by_key:
+            return self._by_key[key]
+        return self._add(
+            key,
+            readable_text(part, edit.text),
+            f"{replaced.place}, as `{edit.strategy}` changed it",
+            edit=edit,
+            step=replaced.step,
+            part=part,
+            tool=replaced.tool,
+            form_of=replaced,
+            call=replaced.call if edit.faithful else None,
+        )
+
+    def _add(self, key: Hashable, text: str, place: str, **details: Any) -> Passage:
         if key not in self._by_key:
-            self._by_key[key] = Passage(len(self.passages), text, place)
+            self._by_key[key] = Passage(len(self.passages), text, place, **details)
             self.passages.append(self._by_key[key])
         return self._by_key[key]
+
+
+def fold_text(fold: Fold) -> str:
+    return "\n\n".join(filter(None, [fold.user_text, fold.text]))
 
 
 def fold_span(fold: Fold, view: View) -> str:

@@ -13,7 +13,7 @@ from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
 from dost_plugin.reports.passages import Cause, Passage, PassageIndex
 from dost_plugin.reports.timeline import PastRequest, Timeline
-from dost_plugin.reports.wording import format_ago, one_line
+from dost_plugin.reports.wording import format_ago
 from dost_plugin.store.journal import Journal
 
 SENTENCES = {
@@ -33,11 +33,12 @@ SENTENCES = {
     "left": "Request {request}: it left the view. It was last in {place}. {cause}",
     "skipped": "Request {request}: it arrived in {place}, but the model did not see it. {cause}",
     "returned": "Request {request}: it came back, in {place}.",
-    "restore": "`{command} restore {handle}` puts that step back in view: {place}.",
-    "recall": "`{command} recall {handle}` prints {place}. The agent's `recall` tool can fetch it too.",
+    "restore": "To put {place}, back in view, run `{command} restore {handle}`.",
+    "recall": "To print {place}, run `{command} recall {handle}`. The agent can recall it too.",
 }
 MAX_QUERY = 2_000
 _LISTED = 6
+_GAP = r"\s+(?:[0-9]+[\t:|→]\s*)?"  # lines copied from an editor lack the numbers that a read gave them
 _WORD_CHARACTER = "[A-Za-z0-9_]"
 
 Verdict = Literal["visible", "hidden", "elsewhere", "absent"]
@@ -91,13 +92,13 @@ class Trace:
 
 
 def matching_passages(index: PassageIndex, query: str) -> set[Passage]:
-    """Find the passages that hold a text, whatever its case and spacing.
+    """Find the passages that hold a text, whatever its case, spacing and line numbers.
 
     Whole words come first, so `app.py` is not taken to be in view because `test_app.py` is. Only if the
     session never has the text as whole words does a part of a word count.
     """
     words = query.split()
-    anywhere = r"\s+".join(map(re.escape, words))
+    anywhere = _GAP.join(map(re.escape, words))
     start = f"(?<!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, words[0]) else ""
     end = f"(?!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, words[-1][-1]) else ""
 
@@ -113,15 +114,22 @@ def matching_passages(index: PassageIndex, query: str) -> set[Passage]:
 
 def trace(index: PassageIndex, matches: set[Passage], request: PastRequest) -> Trace:
     """Follow the passages that hold a text through a conversation, up to a request."""
-    matches = {passage for passage in matches if passage.shortened not in matches}
     results = {passage for passage in index.passages if passage.call in matches}
-    places = {passage: Place(passage, None, None) for passage in matches | results}
+    relevant = matches | results
+    # The forms of one part share a place, which holds the form that the model had last.
+    places = {
+        passage.form_of or passage: Place(passage, None, None)
+        for passage in index.passages
+        if passage in relevant
+    }
     visible: set[Passage] = set()
     events: list[Event] = []
     for each in request.chain():
         change = index.changes[each.index]
-        places.update((p, Place(p, each, None)) for p in change.entered if p in places)
-        places.update((p, Place(p, each, cause)) for p, cause in change.left if p in places)
+        causes = dict(change.left)
+        for passage in [*causes, *(passage for passage in change.entered if passage not in causes)]:
+            if passage in relevant:
+                places[passage.form_of or passage] = Place(passage, each, causes.get(passage))
 
         entered = [passage for passage in change.entered if passage in matches]
         left = [(passage, cause) for passage, cause in change.left if passage in matches]
@@ -136,14 +144,14 @@ def trace(index: PassageIndex, matches: set[Passage], request: PastRequest) -> T
         elif left and not visible:
             events.append(Event("skipped", each, *left[-1]))
 
-    ordered = sorted(places.values(), key=lambda place: place.passage.id)
+    ordered = [places[key] for key in sorted(places, key=lambda passage: passage.id)]
     verdict: Verdict = "visible" if visible else "hidden" if events else "elsewhere" if matches else "absent"
     return Trace(request, verdict, events, ordered, _most_wanted(ordered, results))
 
 
 def _most_wanted(places: list[Place], results: set[Passage]) -> Place | None:
     """Someone who asks about a file or a command wants its latest result, not the latest mention of it."""
-    originals = [place for place in places if place.passage.step and not place.passage.edit]
+    originals = [place for place in places if place.passage.part]
     originals = [place for place in originals if place.since] or originals
     if answers := [place for place in originals if place.passage in results]:
         originals = answers[-1:]
@@ -184,7 +192,7 @@ class WhyReport:
             "Out of view:": [
                 f"{place.passage.place}, since request {place.since.number}. {place.cause.sentence}"
                 for place in found.places
-                if place.since and place.cause and not place.passage.edit
+                if place.since and place.cause and (place.passage.part or not place.passage.edit)
             ],
             "In another conversation:": [place.passage.place for place in found.places if not place.since],
         }
@@ -244,7 +252,7 @@ class WhyReport:
         verb, handle = remedy
         if verb == "restore" and int(handle[1:]) in self._journal.controls().restored:
             return f"You have restored {handle}, so it comes back with the next request."
-        place = one_line(wanted.passage.place, 200)
+        place = (wanted.passage.form_of or wanted.passage).place
         return SENTENCES[verb].format(command=self._command, handle=handle + self._options, place=place)
 
 

@@ -145,7 +145,7 @@ def test_context_names_files_and_commands(host):
     host.compressed()
     host.call("bash", {"command": "pytest -q tests"}, source("failure", 200))
     text = dost("context")
-    assert "m3 read beta.py" in text and "the result of `bash pytest -q tests`" in text
+    assert "read beta.py (m3)" in text and "the result of `bash pytest -q tests`" in text
 
 
 def test_the_status_after_the_hosts_compaction_still_has_what_was_saved(host):

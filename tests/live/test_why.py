@@ -77,6 +77,23 @@ def test_text_that_was_cut_on_arrival_was_never_seen_and_needs_recall(host):
     assert "alpha_77" in dost("recall", "m2")
 
 
+def test_a_result_in_a_shorter_form_counts_as_in_view_until_that_form_leaves(host):
+    class Shortening:
+        @hookimpl
+        def before_request(self, request):
+            for call in request.history[-1].calls:
+                yield Replace(call.result.at, call.output.replace("return", "ret"), faithful=True)
+
+    host.dost.register(Shortening)
+    host.compressed()
+    in_view = why("delta.py")
+    assert in_view["command"] is None and all(place["in_view"] for place in in_view["places"])
+    assert [(place["request"], place["removed_by"]) for place in why("beta_77")["places"]] == [
+        (6, "compress")
+    ]
+    assert story(why("delta_77(value): return")) == [("skipped", 5)]
+
+
 def test_a_longer_name_in_view_does_not_stand_for_a_shorter_one(host):
     host.compressed()
     host.call("bash", {"command": "ls"}, "test_beta.py")
@@ -129,6 +146,11 @@ def test_the_answer_agrees_with_the_request_that_was_sent(host, tmp_path, preset
     visible = {name: why(name)["visible"] for name in names}
     assert visible == {name: name in sent for name in names}
     assert set(visible.values()) == {True, False}
+
+
+def test_lines_copied_from_an_editor_are_found_in_a_numbered_read(host):
+    host.call("read", {"path": "a.py"}, "     9\tdef total(items):\n    10\t    return sum(items)")
+    assert why("def total(items):\r\n    return sum(items)\r\n")["visible"]
 
 
 def test_unknown_odd_and_empty_text(host):

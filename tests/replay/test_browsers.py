@@ -242,7 +242,7 @@ def test_the_overview_has_the_amounts_saved_sorts_by_them_and_names_what_was_lef
 
 
 class ThreeFolds:
-    """Cuts one result on arrival, and folds three times. Only the first two texts name customers.py."""
+    """Cuts one result, shortens another, and folds three times. The third fold drops customers.py."""
 
     @hookimpl
     def after_tool_result(self, request, call):
@@ -251,6 +251,9 @@ class ThreeFolds:
 
     @hookimpl
     def before_request(self, request):
+        for call in request.history[-1].calls:
+            if "b_0" in call.output:
+                yield Replace(call.result.at, call.output.replace("return", "ret"), faithful=True)
         texts = {4: "You read customers.py.", 7: "You read customers.py and more.", 10: "You read files."}
         if text := texts.get(len(request.history)):
             yield Fold(1, len(request.history) - 2, text, urgent=True, reason="old steps")
@@ -313,6 +316,9 @@ def test_the_search_gives_the_same_answers_as_dost_why(tab, live):
         "cut_0",
         "cut_9",
         "ustom",
+        "b.py",
+        "b_7",
+        "b_7(value): return",
         "read",
         "and  more",
         "nowhere",
@@ -327,7 +333,7 @@ def test_the_search_gives_the_same_answers_as_dost_why(tab, live):
         assert tab.text("#found") == answer["answer"]
         events = "\n".join(event["sentence"].replace("`", "") for event in answer["events"])
         assert tab.text("#events li:not(.advice)") == events
-        assert tab.text("#events .advice code:first-child") == (answer["command"] or "")
+        assert tab.text("#events .advice code:last-child") == (answer["command"] or "")
         assert tab.ask("byId('hits').children.length") == len(answer["places"])
     assert verdicts == {"visible", "hidden", "absent"}
 

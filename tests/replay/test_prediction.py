@@ -49,12 +49,12 @@ def run(host, home, folder, launcher):
     return sum(request.cache.cost() for request in provider.requests), env
 
 
-@pytest.mark.parametrize(("host", "window"), [(claude, "92k"), (codex, "56k")], ids=["claude", "codex"])
-def test_replay_and_stats_come_within_five_points_of_the_true_saving(host, window, tmp_path):
+@pytest.mark.parametrize(("host", "limit"), [(claude, "50k"), (codex, "35k")], ids=["claude", "codex"])
+def test_replay_and_stats_come_within_five_points_of_the_true_saving(host, limit, tmp_path):
     folder = project(tmp_path / "project")
     for name in READS[20:]:
         (folder / name).write_text(f"{name} has nothing to add.\n")
-    (folder / ".dost.yaml").write_text(f"model: {{window: {window}}}")  # so that a short session has rewrites
+    (folder / ".dost.yaml").write_text(f"planner: {{max_tokens: {limit}}}")  # so that a short session folds
     without, plain = run(host, tmp_path / "without", folder, [])
     with_dost, pruned = run(host, tmp_path / "with", folder, DOST_RUN)
     replayed = json.loads(

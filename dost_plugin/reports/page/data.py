@@ -12,7 +12,7 @@ from dost_plugin.core.conversation import Json, Part, Step
 from dost_plugin.core.edits import Edit, Fold, LoadTools, Note, OfferTools, Replace
 from dost_plugin.reports.content import call_of, describe_call, readable_text, session_content
 from dost_plugin.reports.costs import Outcome
-from dost_plugin.reports.passages import Passage, PassageIndex
+from dost_plugin.reports.passages import Passage, PassageIndex, fold_text
 from dost_plugin.reports.replay.out_of_view import Miss
 from dost_plugin.reports.summary import bases, cards, explain_rewrite, explain_wait
 from dost_plugin.reports.timeline import PastRequest
@@ -108,9 +108,9 @@ class _SessionWriter:
             "place": self._text(passage.place),
             "step": passage.step and passage.step.number,
             "tool": passage.tool or None,
-            "byDost": bool(passage.edit) or None,
+            "byDost": bool(passage.edit and not passage.part) or None,
             "call": passage.call and passage.call.id,
-            "shortened": passage.shortened and passage.shortened.id,
+            "formOf": passage.form_of and passage.form_of.id,
         }
         return {name: value for name, value in row.items() if value is not None}
 
@@ -186,7 +186,7 @@ class _SessionWriter:
                 row.update(step=edit.step, text=self._text(edit.text), tokens=edit.tokens)
             case Fold():
                 row.update(first=edit.first, last=edit.last, keep=edit.keep, tokens=edit.tokens)
-                row.update(userText=self._text(edit.user_text), text=self._text(edit.text))
+                row.update(text=self._text(fold_text(edit)))
                 row.update(system=self._text(edit.system), systemTokens=edit.system_tokens)
             case OfferTools():
                 row.update(offer=True, text=self._text(f"{', '.join(edit.names)}\n{edit.hint}".rstrip()))

@@ -62,10 +62,10 @@ function debounced(action) {
   };
 }
 
-/** Matches a text whatever its case and spacing. */
+/** Matches a text whatever its case, spacing and line numbers. */
 function pattern(query, wholeWords = false) {
   const words = query.trim();
-  const source = words.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
+  const source = words.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+(?:[0-9]+[\\t:|→]\\s*)?");
   const start = wholeWords && /^\w/.test(words) ? "(?<!\\w)" : "";
   const end = wholeWords && /\w$/.test(words) ? "(?!\\w)" : "";
   return new RegExp(start + source + end, "i");

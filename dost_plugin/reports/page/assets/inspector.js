@@ -72,12 +72,12 @@ function compare(requestIndex, target, query) {
     const isNew = edit.landed === requestIndex;
     const when = isNew ? element("span", "new", "new") : edit.landed >= 0 && link({ r: edit.landed + 1 }, "link", `since request ${edit.landed + 1}`);
     const why = cell(edit.tokens && size(edit.tokens), element("span", "strategy", edit.strategy), isNew && when, text(edit.reason), !isNew && when);
-    return element("div", "edit", why, text(edit.text) ? disclosure("", [action], () => [...pre(edit.userText), ...pre(edit.text)], open || isNew) : action);
+    return element("div", "edit", why, text(edit.text) ? disclosure("", [action], () => pre(edit.text), open || isNew) : action);
   }
 
   function headRows() {
     const folds = edits.filter((edit) => edit.systemTokens);
-    const added = folds.map((fold) => editCard({ ...fold, userText: 0, text: fold.system, tokens: fold.systemTokens }, "Added to the system prompt"));
+    const added = folds.map((fold) => editCard({ ...fold, text: fold.system, tokens: fold.systemTokens }, "Added to the system prompt"));
     const recorded = request.system - request.filler - folds.reduce((sum, fold) => sum + fold.systemTokens, 0);
     const system = Math.max(0, recorded);
     const filler = Math.max(0, request.filler + Math.min(0, recorded));

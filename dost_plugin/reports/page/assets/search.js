@@ -17,20 +17,20 @@ function matchingPassages(query) {
 }
 
 /** Follows the passages that hold a text through a conversation, up to the request with this index. */
-function trace(found, index) {
+function trace(matches, index) {
   const { passages, requests } = shown.run;
-  const matches = new Set([...found].filter((id) => !found.has(passages[id].shortened)));
   const results = new Set([...passages.keys()].filter((id) => matches.has(passages[id].call)));
-  const places = new Map([...matches, ...results].sort((a, b) => a - b).map((id) => [id, { id }]));
+  const relevant = new Set([...passages.keys()].filter((id) => matches.has(id) || results.has(id)));
+  // The forms of one part share a place, which holds the form that the model had last.
+  const partOf = (id) => passages[id].formOf ?? id;
+  const places = new Map([...relevant].map((id) => [partOf(id), { id }]));
   const events = [];
   let visible = new Set();
   for (const at of chainTo(index)) {
     const request = requests[at];
-    for (const id of request.entered) {
-      if (places.has(id)) places.set(id, { id, since: at });
-    }
-    for (const [id, cause, restorable] of request.left) {
-      if (places.has(id)) places.set(id, { id, since: at, cause, restorable });
+    const gone = new Set(request.left.map(([id]) => id));
+    for (const [id, cause, restorable] of [...request.left, ...request.entered.filter((id) => !gone.has(id)).map((id) => [id])]) {
+      if (relevant.has(id)) places.set(partOf(id), { id, since: at, cause, restorable });
     }
 
     const entered = request.entered.filter((id) => matches.has(id));
@@ -50,7 +50,8 @@ function trace(found, index) {
   }
   let verdict = matches.size ? "elsewhere" : "absent";
   if (events.length) verdict = visible.size ? "visible" : "hidden";
-  return { verdict, events, places: [...places.values()], wanted: mostWanted([...places.values()], results) };
+  const ordered = [...places.keys()].sort((a, b) => a - b).map((key) => places.get(key));
+  return { verdict, events, places: ordered, wanted: mostWanted(ordered, results) };
 }
 
 /** Someone who asks about a file or a command wants its latest result, not the latest mention of it. */
@@ -94,7 +95,7 @@ function describeSearch(query) {
     return element("li", kind, link({ r: at + 1, m: passages[id].step, q: query }, "", ...prose(words)));
   });
   if (whole.wanted && !preset) {
-    const { step, place } = passages[whole.wanted.id];
+    const { step, place } = passages[passages[whole.wanted.id].formOf ?? whole.wanted.id];
     const values = { command: "dost", handle: `m${step}`, place: text(place) };
     events.push(element("li", "advice", ...prose(sentence(whole.wanted.restorable ? "restore" : "recall", values))));
   }

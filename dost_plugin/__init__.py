@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dost_plugin.core.strategy import Stage, Strategy, Tool
     from dost_plugin.core.view import View
     from dost_plugin.engine.results import PreparedRequest
+    from dost_plugin.hosts.python.wrapping import wrap
     from dost_plugin.settings.schema import StrategySettings
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "View",
     "Withdraw",
     "hookimpl",
+    "wrap",
 ]
 
 _CORE = ("errors", "conversation", "hookspecs", "strategy", "edits", "view", "request")
@@ -45,5 +47,7 @@ def __getattr__(name: str) -> object:
     """Imports on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "wrap":
+        return import_module(f"{__name__}.hosts.python.wrapping").wrap
     modules = (import_module(f"{__name__}.{module}") for module in (*(f"core.{m}" for m in _CORE), "api"))
     return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -45,6 +45,8 @@ def imported(tree):
 
 
 IMPORTS = {module: set(imported(tree)) for module, tree in TREES.items()}
+# The package's root only names `wrap` for users, and loads it when they ask for it.
+IMPORTS["__init__"].remove("hosts.python.wrapping")
 
 
 def top(module):

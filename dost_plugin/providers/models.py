@@ -38,6 +38,7 @@ class Profile:
     """For a model that is not listed, a line that tells the user what was assumed and how to set it."""
     long_lifetime: float = 3600.0
     known_to_cache: bool = False
+    takes_tools: bool = False
 
 
 class _Listing(NamedTuple):
@@ -94,6 +95,13 @@ def listed_name(model: str) -> str | None:
     listed, own, _ = _table()
     name = _normal(model).removesuffix("[1m]")
     return _exact(name, listed) or own.get(_bare(name))
+
+
+def takes_tools(model: str) -> bool:
+    """Whether the table lists this model as able to call tools."""
+    listed, _, _ = _table()
+    name = _exact(_normal(model), listed)
+    return name is not None and listed[name].takes_tools
 
 
 def _normal(model: str) -> str:
@@ -206,6 +214,7 @@ def _listing(entry: dict[str, Any]) -> Any:
         if dearer := [(size, cost) for size, cost in steps if cost and cost > price]:
             size, cost = min(dearer)
             figures |= {"price_step": size, "price_step_factor": round(cost / price, 4)}
+    figures["takes_tools"] = bool(entry.get("supports_function_calling"))
     return _Listing(entry["litellm_provider"], Profile(window=int(window), **figures))
 
 

@@ -4,6 +4,11 @@ from dost_plugin.settings.paths import HOOKS
 from tests.support.hosts import pypi_host
 
 
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch):
+    monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+
+
 @pytest.fixture(scope="session")
 def installed():
     """The commands of an environment with the pinned LiteLLM proxy, mini-swe-agent and this checkout."""

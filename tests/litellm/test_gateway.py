@@ -1,6 +1,7 @@
 """Two real LiteLLM proxy workers on one Redis, in front of a scripted model."""
 
 import json
+import re
 import subprocess
 import time
 import urllib.error
@@ -32,6 +33,15 @@ async def check(request, api_key):
 """
 
 
+def text_of(reply, is_streamed):
+    """The text of a reply in any format. That of a stream is joined from its deltas."""
+    if not is_streamed:
+        return re.search(r'"(?:content|text)": ?"([^"]*)"', reply)[1]
+    events = [json.loads(line[5:]) for line in reply.splitlines() if line.startswith("data: {")]
+    deltas = [(event.get("choices") or [event])[0].get("delta") or "" for event in events]
+    return "".join(d if isinstance(d, str) else d.get("content") or d.get("text") or "" for d in deltas)
+
+
 @dataclass
 class Team:
     provider: Provider
@@ -44,7 +54,7 @@ class Team:
         headers |= {"x-litellm-session-id": session} if session else {}
         url = f"http://127.0.0.1:{self.ports[worker]}/v1/{PATHS[api]}"
         with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as reply:
-            assert b"Done" in reply.read() or body.get("stream")
+            assert text_of(reply.read().decode(), body.get("stream")) == "Done."
         return self.provider.requests[-1]
 
     def records(self):
@@ -201,7 +211,7 @@ def test_a_session_id_is_private_to_its_key(team):
     assert not any("sk-ann" in session or "sk-bob" in session for session in team.records())
 
 
-def test_a_client_that_names_no_session_is_known_by_its_opening(team):
+def test_a_client_that_names_no_session_is_known_by_its_history(team):
     for steps in (1, 2):
         team.post("chat", request("chat", "gpt", steps), "ann", session=None)
     team.wait_for_usage()

@@ -14,7 +14,9 @@ from dost_plugin import Dost
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.toolbox import own_name
 from dost_plugin.hosts import all_hosts
-from dost_plugin.hosts.litellm.bodies import body_of, is_too_long, plain
+from dost_plugin.hosts.litellm.wrapper import body_of
+from dost_plugin.hosts.python import to_json
+from dost_plugin.hosts.python.calls import is_too_long
 from dost_plugin.transport.gateway import GatewayRequest
 from dost_plugin.transport.sessions import messages_of
 
@@ -24,10 +26,13 @@ _APIS = {
     "anthropic_messages": "messages",
     "aresponses": "responses",
 }
-_REPORT, _TIGHTEN = "dost_report_usage", "dost_tighten"
+_REPORT = "dost_report_usage"
+_TIGHTEN = "dost_tighten"
 
 
 class Callback(CustomLogger):
+    """Replaces each request's history by its view. A gateway runs no tools, so DOST's are not offered."""
+
     def __init__(self, dost: Dost) -> None:
         super().__init__()
         self._dost = dost
@@ -46,7 +51,7 @@ class Callback(CustomLogger):
         self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any
     ) -> None:
         report = kwargs.pop(_REPORT, None)
-        usage = plain(getattr(response_obj, "usage", None))
+        usage = to_json(getattr(response_obj, "usage", None))
         if report and usage and not kwargs.get("cache_hit"):
             await to_thread(report, usage)
 
@@ -59,12 +64,13 @@ class Callback(CustomLogger):
 
     def _rewrite(self, data: Json, api: Any, tenant: str, team: str | None) -> None:
         # These details come back as `kwargs` when the reply is logged, and are freed with the request.
-        # They hold functions and not the history, because other callbacks may print them.
+        # They get functions and not the history, because other callbacks may print them.
         details = data["litellm_logging_obj"].model_call_details
-        body = body_of(data)
         if _REPORT in details:
-            return
-        body["model"], window = _deployment(str(data.get("model")), team)
+            return  # This request has been here before, and holds a view already.
+        body = body_of(data)
+        model, window = _deployment(str(data.get("model")), team)
+        body["model"] = model
         request = data["proxy_server_request"]
         headers = {"x-dost-session": _named_session(data), **request["headers"]}
         path = urlsplit(request["url"]).path
@@ -84,20 +90,22 @@ class Callback(CustomLogger):
         if view is not body:
             for key in body.keys() - view.keys():
                 del data[key]
-            data.update({key: plain(value) for key, value in view.items() if key != "model"})
+            data.update({key: to_json(value) for key, value in view.items() if key != "model"})
         if gateway.kind == "turn" and not is_view:
             details[_REPORT] = lambda usage: gateway.report_usage(usage)
             details[_TIGHTEN] = lambda: gateway.view(overflowed=True)
 
 
 def _named_session(data: Json) -> str:
-    """LiteLLM's own session id, unless LiteLLM made it up for this one request."""
+    """Return LiteLLM's own session id, unless LiteLLM made it up for this one request."""
     metadata = data.get("litellm_metadata") or data.get("metadata") or {}
-    return "" if metadata.get("litellm_session_id_generated") else str(data.get("litellm_session_id") or "")
+    if metadata.get("litellm_session_id_generated"):
+        return ""
+    return str(data.get("litellm_session_id") or "")
 
 
 def _deployment(alias: str, team: str | None) -> tuple[str, int | None]:
-    """The model behind one of the proxy's names, and the smallest window that its config states."""
+    """Return the model behind one of the proxy's names, and the smallest window that its config states."""
     from litellm.proxy.proxy_server import llm_router
 
     deployments: Any = llm_router.get_model_list(alias, team) if llm_router else None
@@ -105,7 +113,8 @@ def _deployment(alias: str, team: str | None) -> tuple[str, int | None]:
         return alias, None
     infos = [deployment.get("model_info") or {} for deployment in deployments]
     windows = [int(info["max_input_tokens"]) for info in infos if info.get("max_input_tokens")]
-    return infos[0].get("base_model") or deployments[0]["litellm_params"]["model"], min(windows, default=None)
+    model = infos[0].get("base_model") or deployments[0]["litellm_params"]["model"]
+    return model, min(windows, default=None)
 
 
 def _is_view(body: Json) -> bool:
@@ -116,6 +125,7 @@ def _is_view(body: Json) -> bool:
 
 
 def _tool_names(tools: Any) -> list[str]:
+    """Return the names in a list of tools of any format, with those inside namespaces."""
     if isinstance(tools, list):
         return [name for tool in tools for name in _tool_names(tool)]
     if isinstance(tools, dict):

@@ -1,115 +1,146 @@
-"""`wrap`: the loops that send an exchange's requests, blocking or not, streamed or not."""
+"""DOST in front of LiteLLM's `completion` and `acompletion`."""
 
 import functools
 import inspect
 from asyncio import to_thread
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, TypeVar
+from contextlib import aclosing, closing
+from typing import Any
 
-from litellm.exceptions import BadRequestError
+import litellm
+from litellm.cost_calculator import BaseTokenUsageProcessor
+from litellm.types.utils import ModelResponseStream
 
 from dost_plugin import Dost
-from dost_plugin.hosts.litellm.bodies import is_too_long
-from dost_plugin.hosts.litellm.exchange import WrappedCall
-from dost_plugin.hosts.litellm.hidden import HiddenSteps
-from dost_plugin.hosts.litellm.stream import StreamFilter
+from dost_plugin.core.conversation import Json
+from dost_plugin.hosts.python import sending, to_json
+from dost_plugin.hosts.python.calls import WrappedCall
+from dost_plugin.hosts.python.hidden_steps import HiddenStepStore
+from dost_plugin.hosts.python.sending import AsyncEvents, Event, Events, JoinedStream
 
-T = TypeVar("T")
-Send = Callable[..., Any]
+# The keywords that make up a request's body, in any format. The rest are keys, clients and routing options.
+_BODY_FIELDS = (
+    *(
+        "model",
+        "system",
+        "instructions",
+        "messages",
+        "input",
+        "tools",
+        "tool_choice",
+        "functions",
+        "thinking",
+    ),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "n", "stream", "stream_options"),
+    *("cache_control", "prompt_cache_options", "prompt_cache_retention", "response_format"),
+    *("previous_response_id", "conversation", "thread"),
+)
 
 
-def wrap(
-    completion: Callable[..., T], dost: Dost | None = None, *, host: str = "litellm"
-) -> Callable[..., T]:
-    """Returns LiteLLM's `completion` or `acompletion`, or a router's, with DOST in front of it.
+def body_of(keywords: Json) -> Json:
+    return {field: to_json(keywords[field]) for field in _BODY_FIELDS if keywords.get(field) is not None}
 
-    The result takes one more keyword, `dost_session`. Without it, conversations that open with the
-    same user message share a session, so give it wherever one program serves several people.
-    `host` is the name by which `dost stats` groups these calls.
-    """
-    dost = dost or Dost()
-    dost.warm_up(wait=False)
-    steps = HiddenSteps(dost)
 
-    def begin(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> WrappedCall:
+def wrap_completion(completion: Callable[..., Any], dost: Dost, host: str) -> Callable[..., Any]:
+    store = HiddenStepStore(dost)
+
+    def begin(arguments: tuple[Any, ...], keywords: Json) -> tuple[WrappedCall, Callable[[Json], Any]]:
         if len(arguments) > 2:
-            raise TypeError("with DOST, pass all arguments after `model` and `messages` by keyword")
+            raise TypeError("With DOST, pass all arguments after `model` and `messages` by keyword.")
         session = keywords.pop("dost_session", None)
-        named = dict(zip(("model", "messages"), arguments, strict=False), **keywords)
-        return WrappedCall(dost, steps, named, session, host)
+        keywords = dict(zip(("model", "messages"), arguments, strict=False), **keywords)
+        body = body_of(keywords)
+        options = {key: value for key, value in keywords.items() if key not in body}
 
-    def blocking(*arguments: Any, **keywords: Any) -> Any:
-        exchange = begin(arguments, keywords)
-        if not exchange.active:
-            return completion(**exchange.unpruned())
-        response = _ask(completion, exchange)
-        if keywords.get("stream"):
-            return _stream(completion, exchange, response)
-        while exchange.take(response):
-            response = _ask(completion, exchange)
-        return exchange.response()
+        def request(view: Json) -> Any:
+            return completion(**{**options, **to_json(view)})  # LiteLLM edits its input, so it gets a copy.
 
-    async def awaiting(*arguments: Any, **keywords: Any) -> Any:
-        send: Send = completion
-        exchange = await to_thread(begin, arguments, keywords)
-        if not exchange.active:
-            return await send(**await to_thread(exchange.unpruned))
-        response = await _ask_async(send, exchange)
-        if keywords.get("stream"):
-            return _stream_async(send, exchange, response)
-        while await to_thread(exchange.take, response):
-            response = await _ask_async(send, exchange)
-        return exchange.response()
+        return WrappedCall(store, body, "chat", session, host=host), request
 
-    wrapper: Send = awaiting if inspect.iscoroutinefunction(completion) else blocking
-    return functools.wraps(completion)(wrapper)
+    def call_blocking(*arguments: Any, **keywords: Any) -> Any:
+        call, request = begin(arguments, keywords)
+        if not call.is_active:
+            return request(call.unpruned())
+        if call.body.get("stream"):
+            first = sending.send(call, request)
+            return _chunks(sending.stream(JoinedStream(call, _assemble), first, request, _read))
+        return _final_response(call, sending.complete(call, request, to_json))
+
+    async def call_async(*arguments: Any, **keywords: Any) -> Any:
+        call, request = await to_thread(begin, arguments, keywords)
+        if not call.is_active:
+            return await request(await to_thread(call.unpruned))
+        if call.body.get("stream"):
+            first = await sending.send_async(call, request)
+            return _chunks_async(
+                sending.stream_async(JoinedStream(call, _assemble), first, request, _read_async)
+            )
+        return _final_response(call, await sending.complete_async(call, request, to_json))
+
+    return functools.wraps(completion)(
+        call_async if inspect.iscoroutinefunction(completion) else call_blocking
+    )
 
 
-def _ask(send: Send, exchange: WrappedCall) -> Any:
+def _final_response(call: WrappedCall, responses: list[Any]) -> Any:
+    """Return the last response without DOST's calls, and with the text, usage and cost of them all."""
+    last = responses[-1]
+    if not call.has_hidden:
+        return last
+    shown = call.response()["choices"][0]
+    choice = last.choices[0]
+    choice.finish_reason = shown["finish_reason"]
+    choice.message.content = shown["message"].get("content")
+    kept = [each["id"] for each in shown["message"]["tool_calls"] or ()]
+    choice.message.tool_calls = [each for each in choice.message.tool_calls or () if each.id in kept] or None
+    if len(responses) > 1:
+        usages = [response.usage for response in responses if getattr(response, "usage", None)]
+        last.usage = BaseTokenUsageProcessor.combine_usage_objects(usages)
+        costs = [response._hidden_params.get("response_cost") for response in responses]
+        last._hidden_params["response_cost"] = None if None in costs else sum(costs)
+    return last
+
+
+def _assemble(events: list[Event]) -> Json | None:
+    """LiteLLM knows how the pieces of each provider's reasoning fit together."""
+    response: Json | None = to_json(litellm.stream_chunk_builder([event.source for event in events]))
+    if response and not any(event.data.get("usage") for event in events):
+        response.pop("usage", None)  # It would be LiteLLM's guess, and not the provider's count.
+    return response
+
+
+def _read(chunks: Any) -> Events:
     try:
-        return send(**exchange.request())
-    except BadRequestError as error:
-        if is_too_long(error) and (tighter := exchange.tighter_request()):
-            return send(**tighter)
-        raise
+        for chunk in chunks:
+            yield Event(to_json(chunk), chunk)
+    finally:
+        if hasattr(chunks, "close"):  # A caller that stops reading ends the provider's work too.
+            chunks.close()
 
 
-async def _ask_async(send: Send, exchange: WrappedCall) -> Any:
+async def _read_async(chunks: Any) -> AsyncEvents:
     try:
-        return await send(**await to_thread(exchange.request))
-    except BadRequestError as error:
-        if is_too_long(error) and (tighter := await to_thread(exchange.tighter_request)):
-            return await send(**tighter)
-        raise
+        async for chunk in chunks:
+            yield Event(to_json(chunk), chunk)
+    finally:
+        if hasattr(chunks, "aclose"):
+            await chunks.aclose()
 
 
-def _stream(send: Send, exchange: WrappedCall, chunks: Any) -> Iterator[Any]:
-    visible = StreamFilter(exchange)
-    while True:
-        try:
-            for chunk in chunks:
-                yield from visible.feed(chunk)
-        finally:
-            if hasattr(chunks, "close"):  # a caller that leaves ends the provider's work too
-                chunks.close()
-        if not visible.end_reply():
-            break
-        chunks = _ask(send, exchange)
-    yield from visible.closing()
+def _chunks(events: Events) -> Iterator[Any]:
+    with closing(events):
+        yield from map(_chunk, events)
 
 
-async def _stream_async(send: Send, exchange: WrappedCall, chunks: Any) -> AsyncIterator[Any]:
-    visible = StreamFilter(exchange)
-    while True:
-        try:
-            async for chunk in chunks:
-                for shown in visible.feed(chunk):
-                    yield shown
-        finally:
-            if hasattr(chunks, "aclose"):
-                await chunks.aclose()
-        if not await to_thread(visible.end_reply):
-            break
-        chunks = await _ask_async(send, exchange)
-    for shown in visible.closing():
-        yield shown
+async def _chunks_async(events: AsyncEvents) -> AsyncIterator[Any]:
+    async with aclosing(events):
+        async for event in events:
+            yield _chunk(event)
+
+
+def _chunk(event: Event) -> Any:
+    if not event.is_changed:
+        return event.source
+    chunk = ModelResponseStream(**to_json(event.data))
+    chunk._hidden_params = event.source._hidden_params
+    return chunk

@@ -7,24 +7,25 @@ import litellm
 from minisweagent.models.litellm_model import LitellmModel
 from minisweagent.models.utils.actions_toolcall import BASH_TOOL
 
-from dost_plugin.hosts.litellm import wrap
-from dost_plugin.transport.sessions import session_from_opening
+from dost_plugin import wrap
 
 _completion = wrap(litellm.completion, host="mini-swe-agent")
 
 
 class Model(LitellmModel):  # type: ignore[misc]
-    def __init__(self, **config: Any) -> None:
-        super().__init__(**config)
-        # A second attempt at a task must not be able to recall the first.
-        self._run = uuid.uuid4().hex[:8]
+    """mini-swe-agent's default model class, with DOST in front of it."""
+
+    _session: str | None = None
 
     def _query(self, messages: list[dict[str, Any]], **options: Any) -> Any:
-        task = session_from_opening({"messages": messages})
+        # One model may serve several runs, and a second attempt at a task must not recall the first.
+        is_new_run = not any(message.get("role") == "assistant" for message in messages)
+        if is_new_run or self._session is None:
+            self._session = f"mini-{uuid.uuid4().hex[:16]}"
         return _completion(
             model=self.config.model_name,
             messages=messages,
             tools=[BASH_TOOL],
-            dost_session=f"mini-{self._run}-{task[-8:]}",
+            dost_session=self._session,
             **(self.config.model_kwargs | options),
         )

@@ -1,81 +1,90 @@
 """What it costs when the model obeys every nudge, on the recorded sessions.
 
-The model is scripted: at each nudge it makes one extra request's worth of `compress` call, with a
-summary of about 300 tokens, then goes on as recorded. The bill is by DOST's own counts. Both runs are
-set against the raw history with no such calls. `python -m benchmarks.obedience N` takes every Nth session.
+The model is scripted: it answers each nudge with one extra request that calls `compress`, and then goes on as
+recorded. Its summary has 1,500 tokens, as real ones do. The cost is by DOST's own counts and includes writing
+the summaries. Both runs are compared with the raw history, which has no such calls.
+
+    python -m benchmarks.obedience [--every N] [--preset NAME]
 """
 
+import argparse
 import json
 import re
-import sys
 import tempfile
 from collections import Counter
 
 from benchmarks import sessions
-from dost_plugin import Dost
-from dost_plugin.core.edits import Fold
+from dost_plugin.api import Dost
 from dost_plugin.core.tokens import count
 
-OUTPUT_PRICE = 5
-HOST_TOKENS = 10_000
-SUMMARY = "Read the code, found the cause, changed it and ran the tests again. " * 20
-NUDGE = re.compile(r"\[DOST: [^\]]*?(m\d+) to (m\d+)[^\]]*?compress")
+OUTPUT_PRICE = 5  # As a multiple of a fresh input token's.
+HOST_PROMPT_TOKENS = 10_000
+SUMMARY_TOKENS = 1_500
+SENTENCE = " Read the code, found the cause, changed it and ran the tests again."
+SUMMARY = SENTENCE * (SUMMARY_TOKENS // count(SENTENCE))
+NUDGE = re.compile(
+    r"\[DOST: [^\]]*?(m\d+) to (m\d+)[^\]]*?compress|Call compress now [^\]]*?(m\d+) to (m\d+)"
+)
 
 
-def replay(session, obeys):
-    now, total = 0.0, Counter()
-    history = [{"role": "system", "content": "Be careful. " * (HOST_TOKENS // 3)}]
+def nudged_span(view):
+    """Return the two handles in a nudge at the end of the view, if there is one."""
+    match = NUDGE.search(str(view["messages"][-1]["content"]))
+    return [handle for handle in match.groups() if handle] if match else None
+
+
+def replay(session, preset, obeys):
+    now = 0.0
+    totals = Counter()
+    history = [{"role": "system", "content": "Be careful. " * (HOST_PROMPT_TOKENS // 3)}]
+    body = {"model": "claude-sonnet-4-6", "messages": history}
+    times = session.get("times") or [0] * len(session["messages"])
     with tempfile.TemporaryDirectory() as home:
-        dost = Dost({}, clock=lambda: now, home=home)
-
-        def send():
-            body = {"model": "claude-sonnet-4-6", "messages": history}
-            return NUDGE.search(dost.before_request(body)["messages"][-1]["content"])
-
-        for message, time in zip(
-            session["messages"], session.get("times") or [0] * len(session["messages"]), strict=True
-        ):
+        dost = Dost(
+            {"preset": preset, "judgment": {"recall": {"encoder": "off"}}}, clock=lambda: now, home=home
+        )
+        for message, time in zip(session["messages"], times, strict=True):
             if message["role"] == "assistant" and history[-1]["role"] != "assistant":
-                while (nudge := send()) and obeys:
-                    arguments = json.dumps({"from": nudge[1], "to": nudge[2], "summary": SUMMARY})
-                    total["bill"] += OUTPUT_PRICE * count(arguments)
-                    function = {"name": "compress", "arguments": arguments}
-                    call = {"id": f"compress_{len(history)}", "type": "function", "function": function}
-                    answer = dost.call_tool("compress", arguments)
-                    history.append({"role": "assistant", "content": None, "tool_calls": [call]})
-                    history.append({"role": "tool", "tool_call_id": call["id"], "content": answer})
+                while span := nudged_span(dost.before_request(body, session="replay")):
+                    totals["nudges"] += 1
+                    if not obeys:
+                        break
+                    totals["cost"] += OUTPUT_PRICE * call_compress(dost, history, *span)
             history.append(message)
             now = max(now, time) if time else now + 5
         dost.close()
-        return total + tally(dost.journal("default").records())
+        for record in dost.journal("replay").records():
+            totals["cost"] += record.prices.bill(record.figures.tokens, record.figures.cached)
+            totals["raw cost"] += record.prices.bill(record.figures.raw_tokens, record.figures.raw_cached)
+    return totals
 
 
-def tally(records):
-    total, warned = Counter(), False
-    for record in records:
-        figures = record.figures
-        total["bill"] += record.prices.bill(figures.tokens, figures.cached)
-        total["raw"] += record.prices.bill(figures.raw_tokens, figures.raw_cached)
-        if any(isinstance(edit, Fold) and edit.strategy == "fold" for edit in record.added):
-            kind = "warm" if figures.raw_cached else "cold"
-            total.update({kind: 1, f"{kind} warned": warned})
-            warned = False
-        if any(edit.strategy == "nudge" for edit in record.added):
-            total["nudges"] += 1
-            warned = True
-    return total
+def call_compress(dost, history, first, last):
+    """Add the call and DOST's answer to the history, and return the tokens that the model wrote."""
+    arguments = json.dumps({"from": first, "to": last, "summary": SUMMARY})
+    call_id = f"compress_{len(history)}"
+    call = {"id": call_id, "type": "function", "function": {"name": "compress", "arguments": arguments}}
+    answer = dost.call_tool("compress", arguments, "replay")
+    history.append({"role": "assistant", "content": None, "tool_calls": [call]})
+    history.append({"role": "tool", "tool_call_id": call_id, "content": answer})
+    return count(arguments)
 
 
 def main():
-    recorded = [sessions.read(path) for path in sessions.paths()[:: int(sys.argv[1]) if sys.argv[1:] else 1]]
-    ignoring, obeying = (
-        sum((replay(session, obeys) for session in recorded), Counter()) for obeys in (False, True)
-    )
-    print("| Scripted model | Bill, % of raw | Nudges | Folds that followed one | After the cache expired |")
-    print("|---|--:|--:|--:|--:|")
-    for name, run in (("Ignores every nudge", ignoring), ("Obeys every nudge", obeying)):
-        folds = " | ".join(f"{run[f'{kind} warned']} of {run[kind]}" for kind in ("warm", "cold"))
-        print(f"| {name} | {100 * run['bill'] / ignoring['raw']:.1f} | {run['nudges']} | {folds} |")
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="replay each Nth session only")
+    parser.add_argument("--preset", default="dcp", help="one with folding off, or there are no nudges")
+    options = parser.parse_args()
+
+    ignoring = Counter()
+    obeying = Counter()
+    for path in sessions.paths()[:: options.every]:
+        session = sessions.read(path)
+        ignoring += replay(session, options.preset, obeys=False)
+        obeying += replay(session, options.preset, obeys=True)
+    print("| Scripted model | Cost, % of raw | Nudges |\n|---|--:|--:|")
+    for name, totals in (("Ignores every nudge", ignoring), ("Obeys every nudge", obeying)):
+        print(f"| {name} | {100 * totals['cost'] / ignoring['raw cost']:.1f} | {totals['nudges']} |")
 
 
 if __name__ == "__main__":

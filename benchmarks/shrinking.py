@@ -1,7 +1,6 @@
-"""What each arrival edit saves on the recorded sessions, as a share of all the tokens of their histories.
+"""What each way of shrinking saves on the recorded sessions, as a share of all the tokens of their histories.
 
-Each session is sent once, whole, with nothing folded, so each result counts once. A result's saving goes to
-the form that took off the most, less its header's. No model runs.
+Each session is sent once, whole and with nothing folded, so each result counts once. No model runs.
 """
 
 import statistics
@@ -16,59 +15,76 @@ from dost_plugin.core.strategy import Stage, Strategy
 from dost_plugin.core.tokens import count
 from dost_plugin.strategies.arrival import Sections
 
-OTHERS = ("fold", "deduplication", "purge_errors", "resurface", "tool_selection", "backstop")
+OTHER_RULES = ("fold", "deduplication", "purge_errors", "tool_selection", "backstop")
 ANY_TOOL = [{"type": "function", "function": {"name": "run", "parameters": {"type": "object"}}}]
 
 
 class Tally(Strategy):
+    """Adds up the tokens that the edits saved, by their reasons."""
+
     stage = Stage.GUARD
 
     def __init__(self):
-        self.saved, self.history = Counter(), 0
+        self.saved = Counter()
+        self.history_tokens = 0
 
     @hookimpl
     def before_request(self, request):
-        self.history = sum(step.tokens for step in request.history)
+        self.history_tokens = sum(step.tokens for step in request.history)
         sizes = {}
-        for edit in (edit for edit in request.view.edits.values() if isinstance(edit, Replace)):
+        for edit in request.view.edits.values():
+            if not isinstance(edit, Replace):
+                continue
             part = request.view.part(edit.at)
-            gain = sizes.get(edit.at, part.tokens) - edit.tokens
+            saving = sizes.get(edit.at, part.tokens) - edit.tokens
             sizes[edit.at] = edit.tokens
-            if edit.strategy == "tidy":
-                of_header = count(Sections.of(part.text).header) - count(Sections.of(edit.text).header)
-                self.saved["a shorter form: headers"] += of_header
-                gain -= of_header
-            self.saved[edit.reason] += gain
+            if edit.strategy == "tidy":  # One edit may shorten both the header and the output.
+                in_header = count(Sections.of(part.text).header) - count(Sections.of(edit.text).header)
+                self.saved["a shorter form: headers"] += in_header
+                saving -= in_header
+            self.saved[edit.reason] += saving
 
 
-def tally(session):
+def measure(session):
     messages = session["messages"]
-    messages = messages[: max(n for n, message in enumerate(messages) if message["role"] != "assistant") + 1]
-    body = {"model": "claude-sonnet-4-6", "messages": messages, "tools": session["tools"] or ANY_TOOL}
+    last = max(index for index, message in enumerate(messages) if message["role"] != "assistant")
+    body = {
+        "model": "claude-sonnet-4-6",
+        "messages": messages[: last + 1],
+        "tools": session["tools"] or ANY_TOOL,
+    }
+    tally = Tally()
     with tempfile.TemporaryDirectory() as home:
-        dost = Dost({"rules": dict.fromkeys(OTHERS, False), "judgment": {"nudge": False}}, home=home)
-        dost.register(found := Tally())
+        dost = Dost({"rules": dict.fromkeys(OTHER_RULES, False), "judgment": {"nudge": False}}, home=home)
+        dost.register(tally)
         dost.before_request(body, window=10**7)
         dost.close()
-    return found
+    return tally
+
+
+def share_saved(tallies, reason=None):
+    saved = sum(tally.saved[reason] if reason else tally.saved.total() for tally in tallies)
+    return saved / sum(tally.history_tokens for tally in tallies)
+
+
+def print_row(name, shares):
+    print(f"| {name} | {' | '.join(f'{100 * share:.1f}' for share in shares)} |")
 
 
 def main():
-    tuning, others = [], []
+    tuning = []
+    others = []
     for session in map(sessions.read, sessions.paths()):
-        (tuning if sessions.is_tuning(session) else others).append(tally(session))
+        group = tuning if sessions.is_tuning(session) else others
+        group.append(measure(session))
+    groups = (tuning, others, tuning + others)
 
-    def row(name, figure):
-        print(f"| {name} | {100 * figure(tuning):.1f} | {100 * figure(others):.1f} |")
-
-    def share(part):
-        return lambda group: sum(part(one.saved) for one in group) / sum(one.history for one in group)
-
-    print("| Edit | Tuning sessions | The others |\n|---|--:|--:|")
-    for reason, _ in sum((one.saved for one in tuning + others), Counter()).most_common():
-        row(reason, share(lambda saved, reason=reason: saved[reason]))
-    row("All", share(Counter.total))
-    row("The middle session", lambda group: statistics.median(t.saved.total() / t.history for t in group))
+    print("| % of tokens saved by | Tuning sessions | The others | All |\n|---|--:|--:|--:|")
+    for reason, _ in sum((tally.saved for tally in tuning + others), Counter()).most_common():
+        print_row(reason, [share_saved(group, reason) for group in groups])
+    print_row("All together", [share_saved(group) for group in groups])
+    medians = [statistics.median(share_saved([tally]) for tally in group) for group in groups]
+    print_row("All together, in the median session", medians)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,8 @@ _CODE_LINE = re.compile(
         | [A-Za-z_$][\w.:$>!-]*\(.*[),]\s*$                              # a call
         | (?<=\s)(?:-\ )?[a-z][\w.-]*:(?:\s|$)                           # a nested key, as in YAML
         | (?<=\s)[A-Za-z_].*,\s*$                                        # an item of an indented list
-        | [^"\s].*[;{(]\s*$
+        | (?<=\s)'[^']*':\                                              # an entry of a dictionary
+        | [^"\s].*(?:[;{(]|\ (?:&&|\|\||\\))\s*$                         # a line that opens, ends or goes on
     )""",
     re.VERBOSE,
 )

@@ -16,10 +16,9 @@ from dost_plugin.core.request import Request
 from dost_plugin.core.toolbox import own_name
 
 COMPRESSED = "Compressed"
-"""How the answer to a call starts if its summary takes effect at once."""
-KEPT = "Kept your summary"
-"""How it starts if the summary only waits for the next digest."""
 REFUSAL = "Error:"
+"""The two ways in which the answer to a call starts."""
+_KEPT = "Kept your summary"  # In sessions from version 0.2, of a summary that waited for the next digest.
 
 _ANSWER_START = 200  # Characters that a host may put before an answer.
 _KEY_LENGTH = 6  # Characters of each step's key in a checksum.
@@ -77,7 +76,7 @@ def placed_spans(request: Request, call: Call) -> list[Span]:
         first = _current_number(earlier_steps, first_key, span.first)
         last = _current_number(earlier_steps, last_key, span.last)
         if first and last:
-            placed.append(Span(first, last, span.summary, waits=KEPT in answer[:_ANSWER_START]))
+            placed.append(Span(first, last, span.summary, waits=_KEPT in answer[:_ANSWER_START]))
     return placed
 
 
@@ -108,7 +107,7 @@ def _original_answer(request: Request, call: Call) -> str | None:
 
 
 def _is_acceptance(answer: str) -> bool:
-    return COMPRESSED in answer[:_ANSWER_START] or KEPT in answer[:_ANSWER_START]
+    return COMPRESSED in answer[:_ANSWER_START] or _KEPT in answer[:_ANSWER_START]
 
 
 def _current_number(steps: Sequence[Step], key_start: str, given: int | None) -> int | None:

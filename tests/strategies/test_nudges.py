@@ -136,14 +136,6 @@ def test_the_user_who_asks_too_early_is_told():
     assert not nudged(read(chat, "a")) and "nothing to compress" in chat.notices[0]
 
 
-def until_nudged(chat):
-    views = [work(chat, 1)]
-    while not nudged(views[-1]):
-        views.append(work(chat, 1))
-        assert len(views) < 150
-    return views[-1]
-
-
 def until_folded(chat):
     views = [work(chat, 1)]
     while not views[-1].rewrite:
@@ -152,32 +144,20 @@ def until_folded(chat):
     return views
 
 
-def test_before_a_fold_it_asks_once_and_the_fold_does_not_wait_for_an_answer():
+def test_where_old_steps_are_folded_the_model_is_not_asked_for_a_summary():
     chat = balanced()
-    assert "will soon be folded" in until_nudged(chat).results[-1]
-    views = until_folded(chat)
-    assert "this record stands in" in views[-1].text and not any(map(nudged, views))
+    views = [*until_folded(chat), *(occasion(chat) for occasion in OCCASIONS.values())]
+    assert not any(map(nudged, views))
 
 
-def test_the_summary_that_it_brings_causes_no_rewrite_and_then_stands_in_the_digest():
+def test_a_stored_summary_that_waited_for_a_fold_causes_no_rewrite_and_then_stands_in_the_digest():
     chat = balanced()
-    before = until_nudged(chat)
-    after = obey(chat, before, "Only the coupons are rounded.")
-    assert after.results[-1].startswith("Kept") and after.messages[: len(before.messages)] == before.messages
-    assert "Only the coupons are rounded." in until_folded(chat.restart())[-1].text
-    assert "Only the coupons are rounded." in folded(chat).results[0]
-
-
-@pytest.mark.parametrize("wish", ["the user's", "the model's second"])
-def test_any_other_wish_to_compress_is_still_met_at_once(wish):
-    chat = balanced()
-    sent = until_nudged(chat)
-    if wish == "the user's":
-        steer(chat, compress=1)
-        sent = read(chat, "a", 1)
-    else:
-        obey(chat, sent)
-    assert obey(chat, sent).rewrite == "the model compressed"
+    work(chat, 4)
+    arguments = {"from": "m2", "to": "m4", "summary": "Only the coupons are rounded."}
+    answer = chat.dost.call_tool("compress", arguments, chat.session)
+    chat.call("compress", arguments, answer.replace("Compressed", "Kept your summary of"))
+    assert chat.send().rewrite is None
+    assert "Only the coupons are rounded." in folded(chat).text
 
 
 def test_with_no_folds_it_suggests_no_rewrite_that_the_session_has_not_earned():

@@ -117,6 +117,11 @@ def test_source_and_diffs_are_known_by_their_text(text):
     assert result_of("./show", text) == text
 
 
+@pytest.mark.parametrize("command", ["perl -pe '' guide.md", "unzip -p a.zip guide.rst", "grep '' guide.md"])
+def test_a_document_is_not_clipped_whatever_prints_it(command):
+    assert result_of(command, PROSE) == PROSE
+
+
 def test_a_diff_in_the_middle_of_a_clipped_log_stays_whole():
     diff = "\n".join(DIFF.split("\n")[:400])
     view = result_of("./ci", "\n".join([build_log(2_000), diff, build_log(2_000, "late")]))

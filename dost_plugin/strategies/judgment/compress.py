@@ -18,8 +18,7 @@ from dost_plugin.reading import quoted, users_words
 from dost_plugin.settings import schema
 from dost_plugin.settings.prompts import read_prompt
 from dost_plugin.settings.schema import StrategySettings
-from dost_plugin.strategies.judgment.nudge import awaits_summary
-from dost_plugin.strategies.spans import COMPRESSED, KEPT, REFUSAL, Span, checksum, placed_spans, read_span
+from dost_plugin.strategies.spans import COMPRESSED, REFUSAL, Span, checksum, placed_spans, read_span
 
 _CALL_TOKENS = 100  # What a call and its answer add to the view, besides a copy of the summary.
 
@@ -55,12 +54,10 @@ class Compress(Strategy):
 
         steps = {step.number: step for step in request.history}
         assert span.first and span.last
-        named = (
-            f"{_span_name(request, fold.first, fold.last)} ({checksum(steps[span.first], steps[span.last])})"
+        name = _span_name(request, fold.first, fold.last)
+        return (
+            f"{COMPRESSED} {name} ({checksum(steps[span.first], steps[span.last])}). Carry on with the task."
         )
-        if awaits_summary(request):  # DOST asked for it, so the planner still picks the time to rewrite.
-            return f"{KEPT} of {named} for when they are folded. Carry on with the task."
-        return f"{COMPRESSED} {named}. Carry on with the task."
 
     @hookimpl
     def before_request(self, request: Request) -> Iterator[Fold]:

@@ -1,7 +1,7 @@
 """Suggests that the model call `compress`. It is never forced, and DOST never waits for it.
 
-Where old steps are folded, the model is asked shortly before a fold, and its summary waits for the digest.
-Where they are not, it is asked when work looks finished, and its summary takes effect at once.
+The model is asked when the user runs `dost compress`. Where folding is off, it is also asked when work looks
+finished or the window fills. Where old steps are folded anyway, a summary costs more than it saves.
 
 The strategy's memory holds:
 
@@ -13,7 +13,7 @@ The strategy's memory holds:
     firm       whether the last nudge was a firm one
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.edits import Fold, Note
@@ -22,6 +22,7 @@ from dost_plugin.core.reasons import RewriteReason
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy
 from dost_plugin.reading import actions, refused_commit, todos, users_words, verdict
+from dost_plugin.settings.schema import Settings as Config
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.settings.values import Share, Tokens
 from dost_plugin.strategies.spans import is_accepted_compress
@@ -29,19 +30,22 @@ from dost_plugin.strategies.spans import is_accepted_compress
 _PAUSE_STEPS = 3  # It doubles with each nudge that comes to nothing.
 _MOST_DOUBLINGS = 8
 _NEGLIGIBLE_TOKENS = 1_000
-_SUMMARY_TOKENS = 400  # What the model is expected to write.
-_OUTPUT_PRICE = 5  # As a multiple of a fresh input token's.
-_BEFORE_FOLD = "before a fold"
+_SUMMARY_TOKENS = 1_500  # What models write in a call to `compress`.
 
 
 class Nudge(Strategy):
     class Settings(StrategySettings):
-        """Asks the model for its own summary before a fold; with folding off, when work looks finished."""
+        """Asks the model to call `compress` when you do, and with folding off when work looks finished."""
 
         min_tokens: Tokens = 4_000
-        """How much finished work must be in view."""
+        """With folding off, how much finished work must be in view."""
         firm_at: Share = 0.7
         """With folding off, the share of the window from which the nudge is firm and needs no occasion."""
+
+        def overridden(self, settings: Config) -> Mapping[str, str]:
+            if not _folds(settings):
+                return {}
+            return dict.fromkeys(("min_tokens", "firm_at"), "It has no effect, because rules.fold is on.")
 
     name = "nudge"
     tier = "judgment"
@@ -50,7 +54,7 @@ class Nudge(Strategy):
     @hookimpl
     def after_tool_result(self, request: Request, call: Call) -> None:
         if is_accepted_compress(call):
-            request.memory.update(ignored=0, due=call.step + _PAUSE_STEPS, summarised=call.step)
+            request.memory.update(ignored=0, due=call.step + _PAUSE_STEPS)
         if occasion := _note_progress(request, call):
             request.memory["occasion"] = [call.step, occasion]
 
@@ -60,12 +64,15 @@ class Nudge(Strategy):
             return
         if request.outlook.asked:
             yield from _nudge_for_the_user(request)
-        elif request.outlook.welcome and not request.config.manual and not _is_subagent(request):
-            fold = request.config.rules.get("fold")
-            if fold and fold.enabled:
-                yield from _nudge_before_fold(request)
-            else:
-                yield from _nudge_after_work(request)
+            return
+        if _folds(request.config) or request.config.manual or _is_subagent(request):
+            return
+        if request.outlook.welcome:
+            yield from _nudge_after_work(request)
+
+
+def _folds(config: Config) -> bool:
+    return "fold" in config.rules and config.rules["fold"].enabled
 
 
 def _note_progress(request: Request, call: Call) -> str | None:
@@ -102,30 +109,6 @@ def _nudge_for_the_user(request: Request) -> Iterator[Note]:
     last = len(request.history) - 1
     topic = str(controls.compress)
     yield Note(last, text, topic=topic, urgent=True, reason=RewriteReason.USER_ASKED, spare=True)
-
-
-def _nudge_before_fold(request: Request) -> Iterator[Note]:
-    view, last = request.view, len(request.history) - 1
-    extra_request = request.prices.read * view.tokens + _OUTPUT_PRICE * _SUMMARY_TOKENS
-    if request.outlook.rewrite or request.outlook.cold or request.outlook.savings < extra_request:
-        return
-    steps = [step for step in _finished_steps(request) if step.index > request.memory.get("summarised", 0)]
-    # Once for each fold, unless so much has come since that a summary would be out of date.
-    unnamed = [step for step in steps if step.index > request.memory.get("named", 0)]
-    if _removable_tokens(request, unnamed) >= max(request.settings.min_tokens, view.tokens // 3):
-        request.memory["named"] = last
-        text = request.prompt("nudge_fold", first=steps[0].handle, last=steps[-1].handle)
-        yield Note(last, text, topic=_BEFORE_FOLD, reason="a fold is near", spare=True)
-
-
-def awaits_summary(request: Request) -> bool:
-    """Whether the model has been told that a fold is near, and neither that nor its summary has come."""
-    edits = reversed(request.view.edits.values())
-    latest = next((edit for edit in edits if isinstance(edit, Fold) or edit.strategy == Nudge.name), None)
-    if not isinstance(latest, Note) or latest.topic != _BEFORE_FOLD:
-        return False
-    later = request.history[latest.step + 1 :]
-    return not any(is_accepted_compress(call) for step in later for call in step.calls)
 
 
 def _nudge_after_work(request: Request) -> Iterator[Note]:

@@ -20,7 +20,15 @@ from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy
 from dost_plugin.core.tokens import count
-from dost_plugin.reading import clip, is_machine_text, is_source, printed_files, searches, source_lines
+from dost_plugin.reading import (
+    clip,
+    command,
+    is_machine_text,
+    is_source,
+    printed_files,
+    searches,
+    source_lines,
+)
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.settings.values import Tokens
 from dost_plugin.strategies.arrival import CLIPPED, Sections, may_shrink
@@ -34,6 +42,7 @@ Form = Literal["numbers", "hits", "json", "headers"]
 _LEAST_SAVING = 10  # Tokens that a shorter form must save.
 _LEEWAY = 1.1  # Nothing is clipped to save less than a tenth.
 _AGENT_REPORTS = ("<task-notification>", "<subagent_notification>")
+_DOCUMENT_FILE = re.compile(r"(?i)\w\.(?:mdx?|rst|tex|adoc)(?![\w/.-])")
 _LOG_OR_DATA_FILE = re.compile(r"(?i)\.(?:log(?:\.\d+)?|out|output|csv|tsv|jsonl|ndjson)\Z")
 
 
@@ -130,7 +139,7 @@ def _shrink_output(request: Request, part: Part, call: Call | None, original: st
                 text = short
                 reason = f"a shorter form: {name}"
 
-    if not prints_source and _is_too_long(request, part, text):
+    if not prints_source and _is_too_long(request, part, text) and not _names_document(call):
         # The short form of JSON has lines to choose from. Other text is clipped as it came, since the
         # heading of a group of hits could fall into a gap.
         whole = checked(shorten_json(plain), plain) if "json" in request.settings.forms else plain
@@ -166,6 +175,12 @@ def _is_too_long(request: Request, part: Part, text: str) -> bool:
         return False
     limit = _LEEWAY * settings.max_tokens
     return request.view.size(part) > limit and count(text) > limit
+
+
+def _names_document(call: Call | None) -> bool:
+    """A project's prose cannot be told from a web page by its text, and there are many ways to print it."""
+    script = command(call) if call else None
+    return bool(script and _DOCUMENT_FILE.search(script))
 
 
 def _clip(request: Request, part: Part, text: str) -> str:

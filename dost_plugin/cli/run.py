@@ -13,7 +13,7 @@ from dost_plugin.hosts import Host, hosts_with
 @click.argument("host", type=click.Choice(list(hosts_with(Host.wire))))
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def run(host: str, args: tuple[str, ...]) -> None:
-    """Start Claude Code, Codex or aider with DOST in front of its provider.
+    """Start Claude Code, Codex, Gemini CLI or aider with DOST in front of its provider.
 
     ARGS go to the host as they are. Its files, its login and its base URL stay the same.
     """

@@ -78,6 +78,10 @@ class Host(ProxyClient, Protocol):
         """Check an install that has DOST's base URL, from the host's hook. A `DostError` stops the prompt."""
         return
 
+    def hook_output(self, event: str, session: str) -> dict[str, Any]:
+        """Return more fields for the answer to the host's `"start"` or `"prompt"` hook."""
+        return {}
+
     def project_of_hook(self, event: Mapping[str, Any]) -> str:
         """Return the project's folder, given the JSON that the host sends to a command hook."""
         return str(event.get("cwd") or Path.cwd())

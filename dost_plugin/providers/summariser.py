@@ -1,4 +1,4 @@
-"""One call to the summary model, through litellm."""
+"""Calls the summary model that the user has named, through litellm."""
 
 import os
 
@@ -18,7 +18,11 @@ def summarise(
     timeout: float,
     example: tuple[str, str] | None = None,
 ) -> Completion:
-    """Blocks, and the first call takes seconds to import litellm: keep it off the request path."""
+    """Ask the model to summarise `text`. `example` is a text and its summary, shown to the model first.
+
+    This blocks, and the first call takes seconds to import litellm, so no request may wait for it.
+    Raises `DostError` if the call fails.
+    """
     # On import litellm would fetch its price table, and load a `.env` that may have come with a cloned
     # repository and name another endpoint.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -26,23 +30,24 @@ def summarise(
     import litellm
 
     litellm.suppress_debug_info = True  # it prints hints to stdout, which some hosts read as protocol
+
+    messages = [{"role": "system", "content": instructions}]
+    if example:
+        messages.append({"role": "user", "content": example[0]})
+        messages.append({"role": "assistant", "content": example[1]})
+    # A result can hold half an emoji, which cannot be encoded for the request.
+    messages.append({"role": "user", "content": text.encode("utf-8", "replace").decode()})
     try:
         response = litellm.completion(
             model=model,
-            messages=[
-                {"role": "system", "content": instructions},
-                *(
-                    {"role": role, "content": said}
-                    for role, said in zip(("user", "assistant"), example or (), strict=False)
-                ),
-                {"role": "user", "content": text.encode("utf-8", "replace").decode()},  # lone surrogates
-            ],
+            messages=messages,
             api_base=api_base,
             max_tokens=max_tokens,
             timeout=timeout,
             max_retries=0,
         )
-        choice, usage = response.choices[0], response.usage
+        choice = response.choices[0]
+        usage = response.usage
     except Exception as error:  # litellm's errors share no base class
         raise DostError(f"The summary model {model} failed: {error}") from error
     prices = profile(model, ModelSettings())

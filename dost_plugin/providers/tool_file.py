@@ -11,12 +11,17 @@ from typing import Any, BinaryIO
 from dost_plugin.core.conversation import Schema
 from dost_plugin.core.errors import DostError
 from dost_plugin.providers.formats.base import function_schema
+from dost_plugin.providers.formats.gemini import get_field
 
 MAX_BYTES = 100_000_000
+_PARAMETER_FIELDS = ("parameters", "inputSchema", "parametersJsonSchema")  # or the same in snake_case
 
 
 def read_tools(file: BinaryIO, label: str) -> list[Schema]:
-    """Of a file with one JSON value a line, the last value that has tools counts."""
+    """Return the tools in a file, which may be gzipped. `label` is its name in error messages.
+
+    In a file with one JSON value a line, the last value that has tools counts.
+    """
     data = file.read(MAX_BYTES + 1)
     if data.startswith(b"\x1f\x8b"):
         try:
@@ -25,7 +30,7 @@ def read_tools(file: BinaryIO, label: str) -> list[Schema]:
             raise DostError(f"{label} cannot be unpacked: {error}") from error
     if len(data) > MAX_BYTES:
         raise DostError(f"{label} is larger than {MAX_BYTES // 10**6} MB.")
-    for value in reversed(_values(data, label)):
+    for value in reversed(_json_values(data, label)):
         if tools := list(_schemas(_tool_list(value))):
             return tools
     raise DostError(
@@ -34,7 +39,8 @@ def read_tools(file: BinaryIO, label: str) -> list[Schema]:
     )
 
 
-def _values(data: bytes, label: str) -> list[Any]:
+def _json_values(data: bytes, label: str) -> list[Any]:
+    """Parse a JSON document, or else each line that is JSON."""
     try:
         return [json.loads(data)]
     except (ValueError, RecursionError) as error:
@@ -48,6 +54,7 @@ def _values(data: bytes, label: str) -> list[Any]:
 
 
 def _tool_list(value: Any) -> list[Any]:
+    """Find the list of tools inside a request, a capture of one, or an MCP reply."""
     while isinstance(value, dict):
         value = value.get("tools") or value.get("result") or value.get("body")
     return value if isinstance(value, list) else []
@@ -55,7 +62,11 @@ def _tool_list(value: Any) -> list[Any]:
 
 def _schemas(tools: list[Any]) -> Iterator[Schema]:
     for tool in tools:
-        function = tool.get("function", tool) if isinstance(tool, dict) else None
+        if not isinstance(tool, dict):
+            continue
+        if isinstance(group := get_field(tool, "functionDeclarations"), list):
+            yield from _schemas(group)
+        function = tool.get("function", tool)
         if isinstance(function, dict) and function.get("name"):
-            parameters = (function.get(key) for key in ("parameters", "input_schema", "inputSchema"))
+            parameters = (get_field(function, name) for name in _PARAMETER_FIELDS)
             yield function_schema(function, next(filter(None, parameters), None))

@@ -83,7 +83,7 @@ class Markup:
     silences: Sequence[str] = ()
     """What stands for no output."""
     exit_codes: Sequence[str] = ()
-    """The group `code` is a command's exit status. Searched for in a result's first and last lines."""
+    """The group `code` is a command's exit status, or empty for 0. Searched for in a result's two ends."""
     changes: Sequence[str] = ()
     """A file tool has done what it was asked."""
     refusals: Sequence[str] = ()

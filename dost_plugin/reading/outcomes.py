@@ -49,7 +49,7 @@ def exit_code(call: Call) -> int | None:
         return None
     ends = text if len(text) < _ENDS + 200 else f"{text[:_ENDS]}\n{text[-200:]}"
     match = markup.anywhere("exit_codes", ends)
-    return int(match["code"]) if match else None
+    return int(match["code"] or 0) if match else None
 
 
 def confirmed(call: Call, failed: bool | None) -> list[Action]:

@@ -50,7 +50,7 @@ class Protect(Section):
         "plan_*",
     )
     """Globs of tools whose latest call stays in view: the current to-do list and plan."""
-    skills: tuple[str, ...] = ("skill", "use_skill", "**/SKILL.md", "**/plans/*.md")
+    skills: tuple[str, ...] = ("skill", "use_skill", "activate_skill", "**/SKILL.md", "**/plans/*.md")
     """Globs of tools and files that load a skill or a plan; the latest version of each stays in view."""
 
 
@@ -60,7 +60,8 @@ class Failures(Section):
     patterns: tuple[Pattern, ...] = (
         r"\A\s*(?:<tool_use_error>|(?:OBSERVATION:\s*)?(?i:error|fatal)\b ?[:\[])",
         r"\A(?:File not found|Could not find oldString|Script failed|apply_patch verification failed)",
-        r"(?m)^\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) code:? -?[1-9]",
+        r"(?m)^\[?(?:Process |(?:The c|C)ommand )?"
+        r"(?:exited with|finished with exit|[Ee]xit) [Cc]ode:? -?[1-9]",
         r'(?<!\\)"(?:exit_code|returncode)": ?-?[1-9]|\A<returncode>-?[1-9]',
     )
     """Regular expressions, searched in the first and last 400 characters of a result."""

@@ -104,6 +104,14 @@ class ProxyClient(Protocol):
         """Say whether the model must see this request whole, as a safety review must."""
         return False
 
+    def turns_have_tools(self, headers: Mapping[str, str]) -> bool:
+        """Say whether a request of this host's that has no tools is a side request, whatever it quotes."""
+        return False
+
+    def needs_tools_answered(self, headers: Mapping[str, str]) -> bool:
+        """Say whether the proxy must offer and answer DOST's tools itself. It can in Gemini's format."""
+        return False
+
     def split_prompt(self, body: dict[str, Any]) -> SplitPrompt | None:
         """Take a request apart, for a host whose requests do not simply grow at their end."""
         return None

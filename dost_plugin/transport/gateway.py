@@ -30,11 +30,13 @@ class GatewayRequest:
         host: str = "",
         default_host: str = "",
         tenant: str | None = None,
+        offer_tools: bool = False,
     ) -> None:
         """
         host: the sender's name, if the gateway knows it. Otherwise it is the one of `hosts` that the
             request shows, or else `default_host`.
         tenant: who is calling, where one gateway serves people whose sessions must stay apart.
+        offer_tools: the gateway answers DOST's tools. Otherwise the model gets only the client's.
         """
         self.body = body
         self.prepared: PreparedRequest | None = None
@@ -43,6 +45,7 @@ class GatewayRequest:
         self._api = api
         self._window = window
         self._tenant = tenant
+        self._offer_tools = offer_tools
         self._metrics: TurnMetrics | None = None
 
         self._split: SplitPrompt | None = None
@@ -77,7 +80,7 @@ class GatewayRequest:
             kind=self.kind,
             window=self._window,
             reserved=self._split.lifted_tokens() if self._split else 0,
-            offer_tools=False,  # The client runs the tools, so the model gets only those that it declares.
+            offer_tools=self._offer_tools,
             overflowed=overflowed,
             subagent=self._subagent,
             host=self._host,

@@ -60,13 +60,22 @@ def enclosing_session(hosts: Sequence[ProxyClient]) -> str | None:
 
 
 def messages_of(body: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Return the messages, or the input items of a Responses request."""
+    """Return the messages, the input items of a Responses request, or Gemini's contents as messages."""
+    if isinstance(contents := body.get("contents"), list):
+        return [_from_gemini(content) for content in contents if isinstance(content, dict)]
     items = body.get("messages", body.get("input"))
     if isinstance(items, str):
         return [{"role": "user", "content": items}]
     if isinstance(items, list):
         return [item for item in items if isinstance(item, dict)]
     return []
+
+
+def _from_gemini(content: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "role": "assistant" if content.get("role") == "model" else "user",
+        "content": content.get("parts"),
+    }
 
 
 def texts_of(content: Any) -> list[str]:
@@ -107,6 +116,8 @@ def _purpose(
     declared = {host.purpose_of(headers, last_user_text) for host in hosts}
     if "compaction" in declared or path.endswith("/compact"):
         return "compaction"
+    if not has_tools and any(host.turns_have_tools(headers) for host in hosts):
+        return "side"
     if "side" in declared:
         # A question about the whole conversation needs the view, to fit the window and hit the cache.
         return "count" if has_reply else "side"

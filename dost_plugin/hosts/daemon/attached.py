@@ -1,6 +1,6 @@
 """Answers the hooks and the MCP server of a host whose config holds DOST's base URL.
 
-The launcher script runs `attached HOST EVENT`, with that URL in `DOST_URL`. Claude Code's and Codex's hooks
+The launcher script runs `attached HOST EVENT`, with that URL in `DOST_URL`. The hooks of all these hosts
 have the same format. A prompt is stopped only if sending it would fail or do harm, and then with a line that
 says what mends that.
 """
@@ -10,13 +10,14 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import Host, all_hosts, host_named
-from dost_plugin.transport.commands import IN_HOST, run_in_host
+from dost_plugin.transport.commands import IN_HOST, PYTHON, run_in_host
 from dost_plugin.transport.daemon import client, state
 from dost_plugin.transport.daemon.notes import announce, follow, is_disabled
 
@@ -24,10 +25,13 @@ from dost_plugin.transport.daemon.notes import announce, follow, is_disabled
 _ALLOW_TOOL = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
 
 
-def main(name: str, event: str) -> None:
+def main(name: str, event: str, *arguments: str) -> None:
     host = host_named(name)
     if event == "mcp":
         _serve_tools(host)
+        return
+    if event == "watch":
+        _watch(host, *arguments)
         return
     details = json.load(sys.stdin.buffer)
     try:
@@ -53,7 +57,11 @@ def _answer(host: Host, event: str, details: dict[str, Any]) -> dict[str, Any]:
         remarks.append(follow(host.name, host.screen_of_hook(details), project, session, was_cleared))
     if not _is_under_dost_run(host):
         _prepare(host, project, session)
-    return _show([remark for remark in remarks if remark])
+        if event == "start" and os.environ.get("DOST_HOST_PID") and os.name == "posix":
+            _watch_in_background(host, project, session)
+    output = host.hook_output(event, session)
+    remarks.append(output.get("systemMessage"))
+    return output | _show([remark for remark in remarks if remark])
 
 
 def _run_command(prompt: str, session: str, project: str) -> str | None:
@@ -111,6 +119,28 @@ def _serve_tools(host: Host) -> None:
 
     ask = _offer_no_tools if is_disabled() else partial(client.ask, project=project)
     asyncio.run(serve(ask, all_hosts(), None))
+
+
+def _watch_in_background(host: Host, project: str, session: str) -> None:
+    """A host without DOST's MCP server has nothing else that restarts the background process in mid-turn."""
+    with suppress(OSError):
+        subprocess.Popen(
+            [*PYTHON, __spec__.name, host.name, "watch", project, session],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+
+def _watch(host: Host, project: str, session: str) -> None:
+    """Keep the background process running until the host has ended."""
+    announce_session = partial(announce, host.name, project, session)
+    threading.Thread(target=client.watch, args=(announce_session,), daemon=True).start()
+    with suppress(OSError):
+        while True:
+            os.kill(int(os.environ["DOST_HOST_PID"]), 0)  # Signal 0 only asks whether the process exists.
+            time.sleep(1)
 
 
 def _offer_no_tools(verb: str, **arguments: object) -> list[object]:

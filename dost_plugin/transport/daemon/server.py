@@ -29,7 +29,7 @@ from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.control import Control
 from dost_plugin.transport.daemon import state
 from dost_plugin.transport.daemon.notes import Notes
-from dost_plugin.transport.proxy import Proxy, Route, Upstream, read_body, refusal
+from dost_plugin.transport.proxy import Proxy, Route, Upstream, bodies, read_body, refusal
 from dost_plugin.transport.proxy.bodies import TooLarge
 from dost_plugin.transport.proxy.endpoints import endpoint_at
 from dost_plugin.transport.warming import Warming
@@ -174,6 +174,10 @@ class Daemon:
         self._last_used = time.monotonic()
         host = self._hosts[entrance.host]
         session = request.headers.get(host.session_header, "")
+        if not host.session_header and request.method == "POST" and endpoint_at(request.path):
+            session = await asyncio.to_thread(
+                _session_in_body, host, request.headers, await read_body(request)
+            )
         note = self._notes.find(host, "session", session)
 
         folder: str | None = entrance.project
@@ -229,6 +233,12 @@ class Daemon:
             closing = [self._projects.pop(folder) for folder in idle]
         for project in closing:
             project.control.dost.close()
+
+
+def _session_in_body(host: ProxyClient, headers: Mapping[str, str], sent: bytes) -> str:
+    with suppress(bodies.Unreadable):
+        return host.session_of(headers, bodies.parse(sent, headers.get("Content-Encoding", ""))) or ""
+    return ""
 
 
 def _random_port() -> int:

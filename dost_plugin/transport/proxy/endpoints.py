@@ -14,6 +14,8 @@ _PATH_ENDINGS = {
 }
 _BEDROCK = re.compile(r"/model/(.+)/(invoke|invoke-with-response-stream|count-tokens)$")
 _VERTEX = re.compile(r"/publishers/anthropic/models/([^/]+):(?:rawPredict|streamRawPredict)$")
+_GEMINI = re.compile(r"/(?:models|tunedModels)/([^/]+):(generateContent|streamGenerateContent|countTokens)$")
+_CODE_ASSIST = re.compile(r"/v1internal:(generateContent|streamGenerateContent)$")
 _COUNT_PATH = "/messages/count_tokens"
 
 _OTHER_MODEL_PATHS = re.compile(
@@ -37,9 +39,14 @@ class Endpoint:
     """The model's name, if it is given in the path and must not be in the body."""
     in_base64: bool = False
     """Whether the body is inside another, in base64, as when Bedrock counts its tokens."""
+    envelope: str = ""
+    """The field in which the request may stand, inside a body that has other fields too."""
 
     def unwrap(self, sent: dict[str, Any]) -> dict[str, Any] | None:
         """Return the body as the maker's own API would take it, or None if it is in another format."""
+        if self.api == "gemini":
+            request = sent.get(self.envelope, sent)
+            return {**request, "model": self.model or sent.get("model")} if "contents" in request else None
         if self.in_base64:
             if "invokeModel" not in sent.get("input", {}):
                 return None
@@ -50,8 +57,13 @@ class Endpoint:
             return None
         return {**sent, "model": self.model}
 
-    def wrap(self, view: dict[str, Any]) -> dict[str, Any]:
+    def wrap(self, view: dict[str, Any], sent: dict[str, Any]) -> dict[str, Any]:
         """Undo `unwrap`."""
+        if self.api == "gemini":
+            request = {name: value for name, value in view.items() if name != "model"}
+            if "model" in (original := sent.get(self.envelope, sent)):
+                request["model"] = original["model"]
+            return {**sent, self.envelope: request} if self.envelope in sent else request
         if self.model:
             view = {name: value for name, value in view.items() if name != "model"}
         if self.in_base64:
@@ -70,6 +82,12 @@ def endpoint_at(path: str) -> Endpoint | None:
         if match[1] == "count-tokens":
             return Endpoint("messages", _COUNT_PATH)
         return Endpoint("messages", "/messages", model=match[1])
+    if match := _GEMINI.search(path):
+        if match[2] == "countTokens":
+            return Endpoint("gemini", _COUNT_PATH, model=match[1], envelope="generateContentRequest")
+        return Endpoint("gemini", f":{match[2]}", model=match[1])
+    if match := _CODE_ASSIST.search(path):  # Google's service for users who log in, and have no key.
+        return Endpoint("gemini", f":{match[1]}", envelope="request")
     for api, endings in _PATH_ENDINGS.items():
         if path.endswith(endings):
             return Endpoint(api, path)

@@ -18,13 +18,22 @@ from yarl import URL
 
 from dost_plugin import Dost
 from dost_plugin.core.errors import DostError, printable
+from dost_plugin.providers.formats import FORMATS
 from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.gateway import GatewayRequest
 from dost_plugin.transport.proxy import bodies
 from dost_plugin.transport.proxy.endpoints import Endpoint, endpoint_at, is_model_request
 from dost_plugin.transport.proxy.network import Network, is_loopback
-from dost_plugin.transport.proxy.replies import Framing, Reply, framing_named, framing_seen_in
+from dost_plugin.transport.proxy.replies import (
+    Framing,
+    JsonArray,
+    Reply,
+    ServerSentEvents,
+    framing_named,
+    framing_seen_in,
+)
 from dost_plugin.transport.proxy.routing import Route, read_body, refusal
+from dost_plugin.transport.proxy.tool_loop import ToolLoop
 from dost_plugin.transport.proxy.workers import Workers
 from dost_plugin.transport.quota import read_quota
 from dost_plugin.transport.sessions import SESSION_HEADER, recognise
@@ -101,10 +110,16 @@ class Relay:
         return self._response
 
     async def _prune(self, dost: Dost, endpoint: Endpoint) -> None:
+        sent = await read_body(self._request)
+        model_request = ModelRequest(dost, self._route, self._hosts, endpoint, self._request.headers, sent)
+        await self._send_view(dost, model_request)
+        while model_request.tool_loop and await self._workers.run(model_request.answer_own_tools):
+            await self._send_view(dost, model_request)
+
+    async def _send_view(self, dost: Dost, model_request: "ModelRequest") -> None:
         """Send the view. If the provider refuses it as too long, send a tighter one, once."""
         headers = self._request.headers
-        sent = await read_body(self._request)
-        model_request = ModelRequest(dost, self._route, self._hosts, endpoint, headers, sent)
+        sent = model_request.sent
         view = await self._view(model_request)
         if model_request.is_unknown_format:
             self._report_unknown_format(dost)
@@ -144,6 +159,8 @@ class Relay:
         """Pass a model's reply on to the host. A refusal for length is held back, and returned."""
         first_chunk = b"" if "Content-Type" in answer.headers else await answer.content.readany()
         framing = framing_seen_in(first_chunk) if first_chunk else framing_named(answer.content_type)
+        if answer.ok and not framing.streamed and model_request.is_gemini_stream:
+            framing = JsonArray()
         reply = Reply(framing, answer.headers.get("Content-Encoding", ""))
         if framing.streamed and answer.ok:
             await self._begin_response(answer, framing)
@@ -151,6 +168,8 @@ class Relay:
             chunk = first_chunk or await answer.content.readany()
             while True:
                 ready = reply.feed(chunk)
+                if model_request.tool_loop and isinstance(framing, ServerSentEvents):
+                    ready = model_request.tool_loop.filter(ready)
                 while reply.mcp_calls:  # This comes first, since the host runs a call as soon as it sees it.
                     await self._workers.run(partial(model_request.claim_call, *reply.mcp_calls.pop()))
                 has_ended = not chunk
@@ -161,7 +180,9 @@ class Relay:
                     return reply.refusal
                 chunk = await answer.content.readany()
         finally:  # Codex hangs up as soon as it has the last event, which cancels this task.
-            if reply.usage:
+            if reply.usage and model_request.tool_loop:  # It must be recorded before the next round starts.
+                await self._workers.run(partial(model_request.report_usage, reply.usage, answer.headers))
+            elif reply.usage:
                 self._workers.later(partial(model_request.report_usage, reply.usage, answer.headers))
 
     async def _pass_through(self) -> None:
@@ -250,37 +271,43 @@ class ModelRequest:
         """The session's id. It is set by `view`, and only for a turn."""
         self.is_unknown_format = False
         """Set by `view` if the body is for another maker's model, as it can be on Bedrock."""
+        self.is_gemini_stream = endpoint.path == ":streamGenerateContent"
+        self.tool_loop: ToolLoop | None = None
+        """Set by `view` if the proxy answers DOST's tools for this host."""
         self._dost = dost
         self._route = route
         self._hosts = hosts
         self._endpoint = endpoint
         self._headers = headers
         self._encoding = headers.get("Content-Encoding", "")
+        self._parsed: dict[str, Any] = {}
+        self._body: dict[str, Any] | None = None
         self._request: GatewayRequest | None = None
 
     def view(self, *, overflowed: bool = False) -> bytes:
         """Return the bytes to forward. If DOST changes nothing, that is `sent` itself."""
         if self._request is None:
-            body = self._endpoint.unwrap(bodies.parse(self.sent, self._encoding))
-            if body is None:
+            self._parsed = bodies.parse(self.sent, self._encoding)
+            self._body = self._endpoint.unwrap(self._parsed)
+            if self._body is None:
                 self.is_unknown_format = True
                 return self.unpruned()
-            self._request = GatewayRequest(
-                self._dost,
-                body,
-                self._endpoint.api,
-                self._headers,
-                self._endpoint.path,
-                hosts=self._hosts,
-                window=self._window(str(body.get("model") or "")),
-                host=self._route.host.name if self._route.host else "",
-            )
+            self.tool_loop = self._start_tool_loop(self._body)
+            self._request = self._gateway_request(self.tool_loop.body() if self.tool_loop else self._body)
         view = self._request.view(overflowed=overflowed)
         if self._request.kind == "turn" and self._request.prepared:
             self.session = self._request.prepared.session
-        if view is self._request.body:
+        if view is self._body:
             return self.sent
-        return bodies.serialise(self._endpoint.wrap(view))
+        return bodies.serialise(self._endpoint.wrap(view, self._parsed))
+
+    def answer_own_tools(self) -> bool:
+        """Answer the reply's calls to DOST's tools. Return whether `view` now has another request to send."""
+        prepared = self._request.prepared if self._request else None
+        if not (self.tool_loop and prepared and self.tool_loop.answer(prepared)):
+            return False
+        self._request = self._gateway_request(self.tool_loop.body())
+        return True
 
     def unpruned(self) -> bytes:
         """Return `sent` without the secrets that strategies withhold, for a request that gets no view."""
@@ -303,6 +330,26 @@ class ModelRequest:
         """Record the session of a call to one of DOST's tools. The MCP server will get only its id."""
         if self.session and any(tool_name.endswith(f"__{tool.name}") for tool in self._dost.tools()):
             self._dost.claim_call(call_id, self.session)
+
+    def _start_tool_loop(self, body: dict[str, Any]) -> ToolLoop | None:
+        if self.is_gemini_stream and any(host.needs_tools_answered(self._headers) for host in self._hosts):
+            origin = recognise(self._headers, body, hosts=self._hosts)
+            if origin.kind == "turn" and FORMATS["gemini"].messages(body):
+                return ToolLoop(self._dost, body, origin.session)
+        return None
+
+    def _gateway_request(self, body: dict[str, Any]) -> GatewayRequest:
+        return GatewayRequest(
+            self._dost,
+            body,
+            self._endpoint.api,
+            self._headers,
+            self._endpoint.path,
+            hosts=self._hosts,
+            window=self._window(str(body.get("model") or "")),
+            host=self._route.host.name if self._route.host else "",
+            offer_tools=self.tool_loop is not None,
+        )
 
     def _window(self, model: str) -> int | None:
         """Return the window that the host works to, unless DOST's own settings name one."""

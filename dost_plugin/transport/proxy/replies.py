@@ -1,6 +1,7 @@
 """Reads a model's reply as it passes: its usage, its calls to MCP servers, and whether it says "too long"."""
 
 import base64
+import json
 import re
 from contextlib import suppress
 from typing import Any
@@ -11,7 +12,7 @@ from dost_plugin.transport.proxy import bodies
 MAX_HELD = 16 * 2**20
 """An event, or a reply that is not a stream, of more than this many bytes is passed on unread."""
 
-_WORTH_PARSING = re.compile(rb'"usage": ?\{|"tool_use"')
+_WORTH_PARSING = re.compile(rb'"usage(?:Metadata)?": ?\{|"tool_use"')
 _EVENTS_BEFORE_CONTENT = ("response.created", "response.queued", "response.in_progress", "keepalive", "ping")
 
 
@@ -41,6 +42,25 @@ class ServerSentEvents(Framing):
     def payload(self, piece: bytes) -> bytes:
         lines = (line for line in piece.splitlines() if line.startswith(b"data:"))
         return b"\n".join(line.removeprefix(b"data:") for line in lines)
+
+
+class JsonArray(Framing):
+    """Gemini's stream where the client does not ask for events: one JSON array, sent an item at a time.
+
+    Google indents it, so an item ends where a brace stands at the start of a line.
+    """
+
+    streamed = True
+    _END_OF_ITEM = re.compile(rb"\n\}")
+
+    def ends(self, held: bytearray, searched: int) -> list[int]:
+        return [match.end() for match in self._END_OF_ITEM.finditer(held, max(0, searched - 1))]
+
+    def payload(self, piece: bytes) -> bytes:
+        """An array that is not indented arrives as one piece. Its last item has the usage."""
+        with suppress(ValueError, IndexError, RecursionError):
+            return json.dumps(json.loads(b"[%s]" % piece.strip(b"[], \r\n"))[-1]).encode()
+        return b""
 
 
 class AwsFrames(Framing):
@@ -156,7 +176,7 @@ class Reply:
         if event and event.get("type") not in _EVENTS_BEFORE_CONTENT:
             self._has_content = True
 
-        if isinstance(usage := message.get("usage"), dict):
+        if isinstance(usage := message.get("usage") or message.get("usageMetadata"), dict):
             # Anthropic's later counts replace the first ones, but may leave some out.
             self.usage |= {name: count for name, count in usage.items() if count is not None}
         content = message.get("content")

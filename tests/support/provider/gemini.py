@@ -55,8 +55,7 @@ def check_gemini(body, rules):
     require(contents[-1].get("role") != "model", "the conversation must not end with a model turn")
     _check_pairing(contents)
     _check_tools(body)
-    if rules.signatures != "any":
-        _check_signatures(contents, body["model"])
+    _check_signatures(contents, body["model"], rules)
 
 
 def _check_part(part):
@@ -110,7 +109,7 @@ def _check_tools(body):
     require(set(calling.get("allowedFunctionNames", ())) <= names, "an allowed function is not declared")
 
 
-def _check_signatures(contents, model):
+def _check_signatures(contents, model, rules):
     """The current turn starts at the last user message that has more than function responses."""
     turn_start = 0
     for index, content in enumerate(contents):
@@ -123,7 +122,8 @@ def _check_signatures(contents, model):
             valid = (None, sign_part(part), *PLACEHOLDERS)
             if "text" in part:  # a client may join a streamed text with the empty part after it
                 valid += (sign_part({}),)
-            require(part.get("thoughtSignature") in valid, "Corrupted thought signature.")
+            is_valid = rules.signatures == "any" or part.get("thoughtSignature") in valid
+            require(is_valid, "Corrupted thought signature.")
         calls = [part for part in content["parts"] if "functionCall" in part]
         if calls and index > turn_start and "gemini-2" not in model:
             require(calls[0].get("thoughtSignature"), "Function call is missing a thought_signature")

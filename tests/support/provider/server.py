@@ -45,6 +45,8 @@ class Provider(ThreadingHTTPServer):
         self.counted = []  # those sent to count_tokens
         self.dropped = []  # those whose client left before the reply's end
         self.script_errors = []
+        self.code_assist = {}  # the answers to Code Assist's other methods, by name
+        self.code_assist_calls = []
         self.cache = Cache()
 
     def __enter__(self):
@@ -81,6 +83,12 @@ class _Handler(BaseHTTPRequestHandler):
         route = self.path.split("?")[0]
         if gemini := GEMINI_ROUTE.search(route):
             self._gemini(gemini["model"], gemini["verb"])
+            return
+        if "/v1internal:" in route:
+            self._read()
+            method = route.rpartition(":")[2]
+            self.server.code_assist_calls.append(method)
+            self._json(self.server.code_assist.get(method, {}))
             return
         counting = route.endswith("/count_tokens")
         api = next(

@@ -14,24 +14,27 @@ from statistics import mean
 
 from benchmarks import sessions
 from benchmarks.tool_recall import load
-from dost_plugin import Dost
+from dost_plugin.api import Dost
 
 sys.path.insert(0, str(sessions.SHARED / "referee"))
 import referee
 
 STEPS = 40
 TARIFF = referee.TARIFFS["classic"]
-SERVERS = (slice(0, 12), slice(12, 24), slice(24, 46), slice(46, 56))  # of the catalogue
-ERRANDS = {"never": 0, "once": 1, "four times": 4}
+SERVERS = (slice(0, 12), slice(12, 24), slice(24, 46), slice(46, 56))  # Each one's tools in the catalogue.
+TIMES_NEEDED = {"never": 0, "once": 1, "four times": 4}
 
 
 class Run:
     """One session's requests, and what they have cost. With no settings, there is no DOST."""
 
     def __init__(self, tools, settings, home):
-        self._tools, self._provider = tools, referee.Provider(TARIFF.lifetime)
-        self.messages, self.now, self.bill = [], 0, 0
-        self._dost = settings and Dost(settings, clock=lambda: self.now, home=home)
+        self.messages = []
+        self.now = 0
+        self.bill = 0
+        self._tools = tools
+        self._provider = referee.Provider(TARIFF.lifetime)
+        self._dost = Dost(settings, clock=lambda: self.now, home=home) if settings else None
 
     def send(self):
         body = {"model": TARIFF.model, "tools": self._tools, "messages": self.messages}
@@ -47,30 +50,32 @@ class Run:
         self._call(name, {}, "Done.")
 
     def _call(self, name, arguments, result):
-        call_id, function = f"errand_{len(self.messages)}", {"name": name, "arguments": json.dumps(arguments)}
+        call_id = f"mcp_{len(self.messages)}"
+        function = {"name": name, "arguments": json.dumps(arguments)}
         self.messages += [
             {"role": "assistant", "tool_calls": [{"id": call_id, "type": "function", "function": function}]},
             {"role": "tool", "tool_call_id": call_id, "content": result},
         ]
 
 
-def bills(session, extra, errands, settings):
-    """The bill so far, after each of the recorded steps."""
-    messages, chance = session["messages"], random.Random(session["source"])
+def bills(session, extra, times_needed, settings):
+    """Return the cost so far, after each of the recorded steps."""
+    messages = session["messages"]
+    rng = random.Random(session["source"])
     roles = [message["role"] for message in messages]
-    replies = [at for at, role in enumerate(roles) if role == "assistant" != roles[at - 1]][:STEPS]
-    due = chance.sample(replies, min(errands, len(replies)))
+    replies = [at for at, role in enumerate(roles) if role == "assistant" and roles[at - 1] != role][:STEPS]
+    due = rng.sample(replies, min(times_needed, len(replies)))
     taken = {tool["function"]["name"] for tool in extra}
     tools = [*(tool for tool in session["tools"] if tool["function"]["name"] not in taken), *extra]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        run, so_far = Run(tools, settings, home), []
+        run = Run(tools, settings, home)
+        so_far = []
         for start, reply in zip([0, *replies], replies, strict=False):
             run.messages += messages[start:reply]
             run.now = session["times"][reply - 1]
-            for tool in (
-                chance.sample(extra[chance.choice(SERVERS)], chance.randint(2, 3)) if reply in due else ()
-            ):
-                run.use(tool["function"]["name"])
+            if reply in due:
+                for tool in rng.sample(extra[rng.choice(SERVERS)], rng.randint(2, 3)):
+                    run.use(tool["function"]["name"])
             run.send()
             so_far.append(run.bill)
         return so_far
@@ -81,14 +86,16 @@ def main():
     many = [*few, *load("livemcp")["tools"][:130]]
     held_out = [path for path in sessions.paths() if not sessions.is_tuning(sessions.read(path))]
     recorded = [referee.load(path) for path in held_out[2::5]]
-    selections = False, {"encoder": "off"}
-    sides = None, *({"rules": {"tool_selection": selection}} for selection in selections)
-    print(f"{len(recorded)} sessions, as % of the bill without DOST.\n")
-    print("| Tools | Needed | Bill | Without tool selection | Dearest session | Dearest moment |")
+    without_selection = {"rules": {"tool_selection": False}}
+    with_selection = {"rules": {"tool_selection": {"encoder": "off"}}}
+    all_settings = (None, without_selection, with_selection)
+    print(f"{len(recorded)} sessions, as % of the cost without DOST.\n")
+    print("| Tools | Needed | Mean cost | Without tool selection | Worst session | Worst moment |")
     print("|---:|---|---:|---:|---:|---:|")
-    for extra, needed in product((few, many), ERRANDS):
+    for extra, needed in product((few, many), TIMES_NEEDED):
         raw, plain, hiding = (
-            [bills(session, extra, ERRANDS[needed], settings) for session in recorded] for settings in sides
+            [bills(session, extra, TIMES_NEEDED[needed], settings) for session in recorded]
+            for settings in all_settings
         )
         shares = [[100 * a / b for a, b in zip(*pair, strict=True)] for pair in zip(hiding, raw, strict=True)]
         without = mean(100 * a[-1] / b[-1] for a, b in zip(plain, raw, strict=True))

@@ -18,13 +18,15 @@ from dost_plugin.retrieval.terms import split_name
 from tests.support.encoders import minilm
 from tests.support.shared import SHARED
 
-PROJECTS, TOOLS_A_PROJECT = 6, 20
+PROJECTS = 6
+TOOLS_PER_PROJECT = 20
 HALVES = {"tuning": 0, "held out": 1}
 _numbers = count()
 
 
-def plugin(home, preset, project=None, **settings):
-    rules, judgment = {"tool_selection": {"encoder": minilm(), **settings}}, {"recall": {"encoder": "off"}}
+def make_dost(home, preset, project=None, **settings):
+    rules = {"tool_selection": {"encoder": minilm(), **settings}}
+    judgment = {"recall": {"encoder": "off"}}
     dost = Dost({"preset": preset, "rules": rules, "judgment": judgment}, home=home, project=project)
     dost.warm_up()
     return dost
@@ -34,7 +36,8 @@ class Task:
     """One conversation, with the list of tools that each of its requests had."""
 
     def __init__(self, dost, tools, words):
-        self._dost, self._session = dost, f"task {next(_numbers)}"
+        self._dost = dost
+        self._session = f"task {next(_numbers)}"
         self._body = {"model": "gpt-4o", "tools": tools, "messages": [{"role": "user", "content": words}]}
         self.lists = []
 
@@ -44,7 +47,8 @@ class Task:
         return {tool["function"]["name"] for tool in view["tools"]}
 
     def call(self, name, result="Done.", **arguments):
-        call_id, function = f"call_{next(_numbers)}", {"name": name, "arguments": json.dumps(arguments)}
+        call_id = f"call_{next(_numbers)}"
+        function = {"name": name, "arguments": json.dumps(arguments)}
         self._body["messages"] += [
             {"role": "assistant", "tool_calls": [{"id": call_id, "type": "function", "function": function}]},
             {"role": "tool", "tool_call_id": call_id, "content": result},
@@ -77,7 +81,10 @@ def several_tools(home):
         queries = [query for query in data["queries"][HALVES[half] :: 2] if len(query["needs"]) > 1]
         runs = (
             [carry_out(Task(dost, data["tools"], query["text"]), query, by_name) for query in queries]
-            for dost in (plugin(home, preset, learn=False, companions=0), plugin(home, preset, learn=False))
+            for dost in (
+                make_dost(home, preset, learn=False, companions=0),
+                make_dost(home, preset, learn=False),
+            )
         )
         (changes, size), (fewer, larger) = (map(mean, zip(*run, strict=True)) for run in runs)
         print(
@@ -90,18 +97,19 @@ def several_tools(home):
 
 def project_history(home, data, pool, seed, plain):
     """For the second half of the requests: whether the tool was offered, without and with the record."""
-    chance = random.Random(seed)
-    own = set(chance.sample(pool, TOOLS_A_PROJECT))
+    rng = random.Random(seed)
+    own = set(rng.sample(pool, TOOLS_PER_PROJECT))
     usual = [query for query in data["queries"] if query["needs"][0] in own]
-    strange = [query for query in data["queries"] if query["needs"][0] in set(pool) - own]
-    chance.shuffle(usual)
-    chance.shuffle(strange)
-    dost, rows = plugin(home, "dost", tempfile.mkdtemp(dir=home)), []
+    unusual = [query for query in data["queries"] if query["needs"][0] in set(pool) - own]
+    rng.shuffle(usual)
+    rng.shuffle(unusual)
+    dost = make_dost(home, "dost", tempfile.mkdtemp(dir=home))
+    rows = []
 
     def found(dost, query):
         return query["needs"][0] in Task(dost, data["tools"], query["text"]).send("count")
 
-    for number, (query, other) in enumerate(zip(usual, strange, strict=False)):
+    for number, (query, other) in enumerate(zip(usual, unusual, strict=False)):
         task = Task(dost, data["tools"], query["text"])
         if number >= len(usual) / 2:
             offered = query["needs"][0] in task.send()
@@ -111,7 +119,8 @@ def project_history(home, data, pool, seed, plain):
 
 
 def projects(home):
-    data, plain = load("metatool-single"), plugin(home, "dost", learn=False)
+    data = load("metatool-single")
+    plain = make_dost(home, "dost", learn=False)
     names = sorted({query["needs"][0] for query in data["queries"]})
     print("| Projects | Requests | Its own tools | With the record | Never called | With the record |")
     print("|---|---:|---:|---:|---:|---:|")

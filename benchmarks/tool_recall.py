@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean
 from unittest.mock import patch
 
-from dost_plugin import Dost
+from dost_plugin.api import Dost
 from dost_plugin.providers.formats.parsing import HeadParser
 from dost_plugin.retrieval.encoders import RECALL_ENCODER, TOOL_ENCODER, Encoders
 from dost_plugin.strategies.rules.tool_selection import ToolSelectionSettings
@@ -23,7 +23,8 @@ def load(name):
 
 
 def ranker(encoder, home):
-    rules, judgment = {"tool_selection": {"encoder": encoder or "off"}}, {"recall": {"encoder": "off"}}
+    rules = {"tool_selection": {"encoder": encoder or "off"}}
+    judgment = {"recall": {"encoder": "off"}}
     dost = Dost({"preset": "dost", "rules": rules, "judgment": judgment}, home=home)
     dost.warm_up()
     return dost
@@ -32,7 +33,7 @@ def ranker(encoder, home):
 # Each query is a new conversation. Sharing a parser spares counting the same schemas thousands of times.
 @patch("dost_plugin.store.session.HeadParser", cache(HeadParser))
 def recalls(dost, tools, queries):
-    """One share for each query. It checks the limit of five tools on the way."""
+    """Return the share of each query's tools that is offered, and check the limit of five on the way."""
     settings = ToolSelectionSettings()
     optional = {name for tool in tools if not settings.pins(name := tool["function"]["name"])}
     shares = []
@@ -48,8 +49,9 @@ def recalls(dost, tools, queries):
 
 def joined(queries, count=200):
     """Requests for two or three things at once, made by joining queries of the second half."""
-    chance, short = random.Random(0), [query for query in queries[1::2] if len(query["text"]) < 200]
-    groups = (chance.sample(short, 2 + number % 2) for number in range(count))
+    rng = random.Random(0)
+    short = [query for query in queries[1::2] if len(query["text"]) < 200]
+    groups = (rng.sample(short, 2 + number % 2) for number in range(count))
     return [
         {"text": " ".join(q["text"] for q in group), "needs": [need for q in group for need in q["needs"]]}
         for group in groups

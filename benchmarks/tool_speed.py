@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -72,15 +73,19 @@ def timed(function, times):
 
 
 def measure(model, home):
-    dost, encoder = ranker(model, home), Encoders(Path(home), print).wait(model)
-    tools, embedding, choosing, again, first, later = list(catalogue()), [], [], [], [], []
+    dost = ranker(model, home)
+    encoder = Encoders(Path(home), print).wait(model)
+    tools = list(catalogue())
+    times = defaultdict(list)
     for number in range(ROUNDS):
         messages = []
         body = {"model": "gpt-4o", "tools": tools, "messages": messages}
         for turn, query in enumerate(QUERIES):
             messages.append({"role": "user", "content": query})
-            with patch.object(choice, "choose", timed(choice.choose, choosing)):
-                timed(dost.before_request, first if turn else [])(body, session=f"{model} {number}")
+            with patch.object(choice, "choose", timed(choice.choose, times["choosing"])):
+                timed(dost.before_request, times["new turn"] if turn else [])(
+                    body, session=f"{model} {number}"
+                )
             function = {"name": "jira_list_issues", "arguments": "{}"}
             messages += [
                 {
@@ -89,11 +94,11 @@ def measure(model, home):
                 },
                 {"role": "tool", "tool_call_id": str(turn), "content": "None."},
             ]
-            with patch.object(choice, "choose", timed(choice.choose, again)):
-                timed(dost.before_request, later)(body, session=f"{model} {number}")
+            with patch.object(choice, "choose", timed(choice.choose, times["choosing again"])):
+                timed(dost.before_request, times["later step"])(body, session=f"{model} {number}")
             messages.append({"role": "assistant", "content": "Done."})
-            timed(encoder.encode, embedding)([query])
-    return median(embedding), median(choosing), sum(again), median(first), median(later)
+            timed(encoder.encode, times["embedding"])([query])
+    return times
 
 
 def main():
@@ -104,7 +109,12 @@ def main():
     print("|---|---:|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         for label, model in {"MiniLM": minilm(), "Static vectors": static_model()}.items():
-            embedding, choosing, again, first, later = measure(model, home)
+            times = measure(model, home)
+            embedding = median(times["embedding"])
+            choosing = median(times["choosing"])
+            again = sum(times["choosing again"])
+            first = median(times["new turn"])
+            later = median(times["later step"])
             print(
                 f"| {label} | {embedding:.2f} ms | {choosing:.2f} ms | {choosing / embedding:.1f} "
                 f"| {again:.0f} ms | {first:.1f} ms | {later:.1f} ms |"

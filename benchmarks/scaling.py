@@ -66,8 +66,8 @@ class Run:
         parsing, body = timed(
             json.loads, json.dumps({"model": "claude-sonnet-4-6", "messages": self.messages})
         )
-        seconds, _ = timed(self.dost.before_request, body)
-        return parsing, seconds, bool(self.dost.engine.last_record("default").rewrite)
+        seconds, _ = timed(self.dost.before_request, body, "chat", "default")
+        return parsing, seconds, bool(self.dost.journal("default").record().rewrite)
 
     def grow(self, steps):
         for _ in range(steps):
@@ -114,8 +114,10 @@ def size():
             run = Run(home, 0)
             for number in range(steps):
                 run.messages += step(number)
-                run.dost.before_request({"model": "claude-sonnet-4-6", "messages": run.messages})
-            run.dost.engine.store().close()
+                run.dost.before_request(
+                    {"model": "claude-sonnet-4-6", "messages": run.messages}, session="default"
+                )
+            run.dost.store().close()
             store = sum(path.stat().st_size for path in Path(home).rglob("*") if path.is_file())
             run.restart()
             run.steps = steps

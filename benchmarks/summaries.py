@@ -57,7 +57,7 @@ def attempt(messages, settings, file):
 
     with tempfile.TemporaryDirectory() as home, patch.object(Summaries, "complete", staticmethod(saved)):
         dost = Dost({"rules": False, "judgment": {"rolling_summary": settings}}, home=home)
-        dost.before_request({"model": "claude-sonnet-4-6", "messages": messages})
+        dost.before_request({"model": "claude-sonnet-4-6", "messages": messages}, session="default")
         stored.set()
         dost.close()
         return next(iter(dost.journal("default").summaries().values()), None)

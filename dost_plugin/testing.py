@@ -82,7 +82,7 @@ class Chat:
         """A new process on the same store."""
         self.dost = Dost(self._settings, clock=lambda: self.now, home=self._home, notify=self.notices.append)
         for strategy in self._strategies:
-            if not self.dost.engine.plugins.name_of(strategy):
+            if not self.dost.plugins.name_of(strategy):
                 self.dost.register(strategy)
         return self
 

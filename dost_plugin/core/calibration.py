@@ -60,6 +60,15 @@ def fit_tokens(counts: Sequence[tuple[int, int]]) -> TokenFit | None:
     return fit_overhead(counts, median(slopes))
 
 
+def fit_scale(ratios: Sequence[float]) -> TokenFit:
+    """Fit a line with no overhead to a few ratios of reported to counted tokens.
+
+    A running session has too few requests of different sizes for `fit_tokens`. It only has to predict a
+    request about as large as its latest ones, and for that their ratio is enough.
+    """
+    return TokenFit(median(ratios))
+
+
 def fit_overhead(counts: Sequence[tuple[int, int]], scale: float) -> TokenFit:
     """Fit the line to pairs of (counted, reported) tokens, where its scale is given."""
     return TokenFit(scale, round(median(reported / scale - counted for counted, reported in counts)))

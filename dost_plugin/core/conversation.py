@@ -25,7 +25,7 @@ LateTools = Literal["", "search", "anywhere"]
 MESSAGE_TOKENS = 4
 """What the role and framing of a message or block cost."""
 
-MOST_NESTING = 128
+MAX_NESTING = 128
 """Levels of JSON. A deeper request passes through, and deeper arguments count as plain text."""
 
 _HANDLE = re.compile(r"\W*m?(\d{1,9})\W*", re.IGNORECASE)
@@ -38,7 +38,7 @@ def fingerprint(*texts: str) -> str:
 
 def is_too_deep(value: object) -> bool:
     level = [value]
-    for _ in range(MOST_NESTING + 1):
+    for _ in range(MAX_NESTING + 1):
         holders = [item for item in level if isinstance(item, dict | list)]
         if not holders:
             return False
@@ -107,6 +107,8 @@ class Part:
     """Set where `text` is what an edit made on arrival left."""
     scripted: bool = False
     """A call that the provider's script made, or its result. The model never reads it."""
+    signed: bool = False
+    """The provider has signed the reply that holds it, so only a guard may change it."""
 
     @property
     def original(self) -> str:

@@ -146,7 +146,10 @@ class Fold(Edit):
 
     @property
     def position(self) -> int:
-        return HEAD if self.system else min(self.anchor, self.first)
+        if self.system:
+            return HEAD
+        # A digest's `user_text` follows the step before its span, wherever its `text` goes.
+        return min(self.anchor, self.first - 1 if self.digest else self.first)
 
     @cached_property
     def tokens(self) -> int:

@@ -1,13 +1,14 @@
 """What a hook is handed: the conversation, the view so far, and what the planner knows."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, Protocol, TypeVar
 
 from dost_plugin.core.controls import Controls
 from dost_plugin.core.conversation import At, Call, Head, Step
 from dost_plugin.core.edits import Edit
-from dost_plugin.core.failures import looks_failed
 from dost_plugin.core.pacing import give_way
 from dost_plugin.core.prices import Prices
 from dost_plugin.core.services import EncoderService, ProjectService, SummaryService
@@ -16,6 +17,8 @@ from dost_plugin.settings.prompts import read_prompt
 from dost_plugin.settings.schema import Settings
 
 Purpose = Literal["turn", "side", "count", "compaction"]
+
+_END_LENGTH = 400
 
 
 class Index(Protocol):
@@ -127,7 +130,7 @@ class Request:
             return False
         if call.id in self.outcomes:
             return self.outcomes[call.id]
-        return call.result.is_error or looks_failed(call.output, self.config.failures.patterns)
+        return call.result.is_error or _matches_any(_ends(call.output), self.config.failures.patterns)
 
     def protected(self, call: Call) -> bool:
         """Whether a call and its result must stay as they are."""
@@ -164,3 +167,15 @@ class Request:
             index.add(step, self)
         self.indexes[kind] = index, len(self.history)
         return index
+
+
+def _ends(text: str) -> str:
+    """Returns the start and the end of a long result, which is where a failure shows."""
+    if len(text) <= 2 * _END_LENGTH:
+        return text
+    return f"{text[:_END_LENGTH]}\n{text[-_END_LENGTH:]}"
+
+
+@lru_cache(maxsize=2048)
+def _matches_any(text: str, patterns: tuple[str, ...]) -> bool:
+    return any(re.search(pattern, text) for pattern in patterns)

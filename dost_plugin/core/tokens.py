@@ -56,3 +56,8 @@ def estimate(text: str) -> int:
     """A quick guess, for ranking many small pieces."""
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))
     return 1 + size * 2 // 7
+
+
+# The names under which `dost_plugin` exports them.
+count_tokens = count
+estimate_tokens = estimate

@@ -1,97 +1,136 @@
-"""Writes down what a request did: how its view differs from the one before, and its figures."""
+"""Writes the record of a request: how its edits differ from the previous request's, and its figures."""
 
+from collections import Counter
 from itertools import dropwhile
 
-from dost_plugin.core.conversation import fingerprint
+from dost_plugin.core.conversation import Json, fingerprint
 from dost_plugin.core.edits import HEAD, Edit
 from dost_plugin.core.reasons import RewriteReason, parse_rewrite_reason
-from dost_plugin.engine.hooks import Hooks
+from dost_plugin.core.request import Request
+from dost_plugin.core.view import View
+from dost_plugin.engine.context import RequestOptions, RequestSetup
 from dost_plugin.engine.planner import Planner
-from dost_plugin.engine.sending import Circumstances, Sending
+from dost_plugin.store.conversation import Conversation
 from dost_plugin.store.record import Figures, Record
-from dost_plugin.store.thread import Thread
 
 
 def make_record(
-    hooks: Hooks, planner: Planner, thread: Thread, given: Circumstances, sending: Sending
+    request: Request,
+    memory: dict[str, Json],
+    planner: Planner,
+    conversation: Conversation,
+    setup: RequestSetup,
+    options: RequestOptions,
 ) -> Record:
-    request, last, history, purse = hooks.request, thread.last, thread.history, planner.purse
-    view, waiting = request.view, planner.waiting
-    before, now = thread.edits, view.edits
-    added = _landed_since(before, now)
-    removed = tuple(slot for slot in before if slot not in now)
-    base = last.stamp if last else ""
+    view = request.view
+    last = conversation.last
+    history = conversation.history
+    added = _added_edits(conversation.edits, view.edits)
+    removed = tuple(slot for slot in conversation.edits if slot not in view.edits)
+    edits_changed = bool(added or removed)
+    base_edits_key = last.edits_key if last else ""
+    edits_key = fingerprint(base_edits_key, repr(added), *removed) if edits_changed else base_edits_key
 
-    first_change = planner.first_change()
-    kept = last.thinking_from if last else 0
-    bereft = view.steps_from(kept) if view.thinking_from > kept else ()
-    first_dropped = next((step.index for step in bereft if step.thinking), len(history))
-    first_change, edited = min(first_change, first_dropped), bool(added or removed)
-    rewritten = last is not None and (first_change if edited else first_dropped) < last.length
-    otherwise = RewriteReason.HOST_CHANGED_MESSAGE if edited else RewriteReason.THINKING_INVALID
+    # The host's own change to an old message counts as a rewrite only if DOST changed something too.
+    first_lost_thinking = _first_lost_thinking(view, last)
+    first_change = min(planner.first_change(), first_lost_thinking)
+    own_change = first_change if edits_changed else first_lost_thinking
+    rewrite = None
+    if last and own_change < last.length:
+        otherwise = RewriteReason.HOST_CHANGED_MESSAGE if edits_changed else RewriteReason.THINKING_INVALID
+        rewrite = parse_rewrite_reason(planner.cache_lost or request.outlook.rewrite or otherwise)
 
-    saved = purse.saved_on_arrival()
-    saved.update(view.savings())
-    raw_tokens, raw_cached = purse.raw
-    system = thread.head.system_tokens + sum(fold.system_tokens for fold in view.folds)
-    figures = Figures(
-        tokens=view.tokens,
-        cached=view.tokens_between(HEAD, first_change) if purse.warm else 0,
-        raw_tokens=raw_tokens,
-        raw_cached=raw_cached,
-        system_tokens=system,
-        tool_tokens=view.head_tokens - system,
-        raw_tool_tokens=purse.raw_tools,
-        window=given.window,
-        reserved=given.reserved,
-        pause=purse.pause,
-        saved=dict(saved),
-        waiting=waiting.saved if waiting else {},
-        rewrite_cost=round(waiting.cost) if waiting else 0,
-        pays_after=waiting.pays_after if waiting else None,
-        due_in=waiting.due_in if waiting else None,
-    )
-    repeated = last if purse.retry else None
+    figures = _figures(view, planner, setup, first_change)
+    first_try = last if planner.budget.is_retry else None
+    if first_try and not rewrite:
+        budget = first_try.budget
+    else:
+        budget = planner.budget.after_sending(figures.tokens, figures.cached)
+
     record = Record(
         key=history[-1].key,
         tip=history[-1].number,
         length=len(history),
-        time=given.now,
-        model=thread.head.model,
+        time=setup.now,
+        model=conversation.head.model,
         prices=request.prices,
         figures=figures,
-        rewrite=parse_rewrite_reason(planner.cold or request.outlook.rewrite or otherwise)
-        if rewritten
-        else None,
-        rewritten_from=first_change if rewritten else None,
-        wait=waiting.because if waiting else None,
+        rewrite=rewrite,
+        rewritten_from=first_change if rewrite else None,
+        wait=planner.waiting.reason if planner.waiting else None,
         added=added,
         removed=removed,
-        base=base,
-        stamp=fingerprint(base, repr(added), *removed) if added or removed else base,
-        head=thread.head.key,
-        situation=given.situation,
+        base_edits_key=base_edits_key,
+        edits_key=edits_key,
+        head=conversation.head.key,
+        settings_key=setup.settings_key,
         own_tools=view.toolbox.names,
         thinking_from=view.thinking_from,
-        rent=0 if rewritten and not waiting else planner.rent,
-        overrun=0 if rewritten else planner.overrun,
+        waiting_cost=0 if rewrite and not planner.waiting else planner.waiting_cost,
+        overrun=0 if rewrite else planner.overrun,
         sweep=request.controls.sweep,
         compress=request.controls.compress,
-        credit=repeated.credit
-        if repeated and not rewritten
-        else purse.credit(figures.tokens, figures.cached),
-        memory={name: memory for name, memory in hooks.memory.items() if memory},
-        contents=thread.contents[-1] if thread.contents else "",
-        host=sending.host,
-        subagent=sending.subagent,
-        refused=int(sending.overflowed),
-        holdout=given.holdout,
-        held_out=given.held_out,
+        budget=budget,
+        memory={strategy: values for strategy, values in memory.items() if values},
+        content_key=conversation.content_keys[-1],
+        host=options.host,
+        subagent=options.subagent,
+        refused=1 if options.overflowed else 0,
+        holdout=setup.holdout,
+        held_out=setup.held_out,
     )
-    return record.after(repeated) if repeated else record
+    return record.merged_with(first_try) if first_try else record
 
 
-def _landed_since(before: dict[str, Edit], now: dict[str, Edit]) -> tuple[Edit, ...]:
-    """From the first that is new or out of its old order, since the later of two edits to a part wins."""
+def _added_edits(before: dict[str, Edit], now: dict[str, Edit]) -> tuple[Edit, ...]:
+    """Returns the edits from the first that is new or has moved. Of two edits to a part, the later wins."""
     earlier = iter(before.values())
+    # `in` consumes the iterator up to the match, so an edit is found only if it has kept its order.
     return tuple(dropwhile(lambda edit: edit in earlier, now.values()))
+
+
+def _first_lost_thinking(view: View, last: Record | None) -> int:
+    """Returns the first step that loses its thinking in this request, or the length of the history."""
+    kept_from = last.thinking_from if last else 0
+    if view.thinking_from > kept_from:
+        for step in view.steps_from(kept_from):
+            if step.thinking:
+                return step.index
+    return len(view.history)
+
+
+def _figures(view: View, planner: Planner, setup: RequestSetup, first_change: int) -> Figures:
+    saved = _saved_on_arrival(view)
+    saved.update(view.savings())
+    raw_tokens, raw_cached = planner.budget.raw_size
+    system_tokens = view.head.system_tokens + sum(fold.system_tokens for fold in view.folds)
+    waiting = planner.waiting
+    return Figures(
+        tokens=view.tokens,
+        cached=view.tokens_between(HEAD, first_change) if planner.budget.cache_is_warm else 0,
+        raw_tokens=raw_tokens,
+        raw_cached=raw_cached,
+        system_tokens=system_tokens,
+        tool_tokens=view.head_tokens - system_tokens,
+        raw_tool_tokens=planner.budget.raw_tool_tokens,
+        window=setup.window,
+        reserved=setup.reserved,
+        pause=planner.budget.pause,
+        saved=dict(saved),
+        waiting=waiting.saved if waiting else {},
+        rewrite_cost=round(waiting.rewrite_cost) if waiting else 0,
+        pays_after=waiting.pays_after if waiting else None,
+        due_in=waiting.due_in if waiting else None,
+    )
+
+
+def _saved_on_arrival(view: View) -> Counter[str]:
+    saved: Counter[str] = Counter()
+    for step in view.history:
+        if step.raw_tokens == step.tokens:
+            continue
+        for part in step.parts:
+            if part.revision:
+                for strategy, tokens in part.revision.saved:
+                    saved[strategy] += tokens
+    return saved

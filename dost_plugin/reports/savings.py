@@ -15,7 +15,8 @@ from dost_plugin.reports.costs import Summable, Totals
 from dost_plugin.reports.summary import window_note
 from dost_plugin.reports.timeline import PastRequest, Timeline
 from dost_plugin.reports.wording import format_saving, plural
-from dost_plugin.store.journal import Journal, tenant_of
+from dost_plugin.store.journal import Journal
+from dost_plugin.store.names import tenant_of
 from dost_plugin.store.project import root_of
 from dost_plugin.store.record import Record
 

@@ -12,7 +12,8 @@ from dost_plugin.settings import paths
 from dost_plugin.settings.schema import Settings
 from dost_plugin.settings.source import load_settings
 from dost_plugin.store.base import UnreadableSession
-from dost_plugin.store.journal import Journal, tenant_of
+from dost_plugin.store.journal import Journal
+from dost_plugin.store.names import tenant_of
 from dost_plugin.store.opening import open_store
 from dost_plugin.store.project import PREFIX, Project
 from dost_plugin.store.record import Record

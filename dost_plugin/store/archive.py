@@ -1,4 +1,4 @@
-"""The originals: every step that a session's histories have held, and their rows."""
+"""The originals: every step that a session's histories have held, and how a step is stored."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,48 +8,20 @@ from dost_plugin.core.conversation import Json, Part, Step, fingerprint, pair_ca
 from dost_plugin.core.pacing import give_way
 from dost_plugin.core.tokens import count
 from dost_plugin.reading.reminders import user_words
-from dost_plugin.store.arrivals import revised
+from dost_plugin.store.arrivals import with_revision
 from dost_plugin.store.rows import dump, load
 
-_WORTH_A_SIZE = 300  # characters
-
-
-def step_row(step: Step, parent: Step | None, version: int) -> Json:
-    row = {name: value for name, value in dump(step).items() if name not in ("calls", "messages", "words")}
-    row["parts"] = [
-        [p.kind, p.original, p.raw_tokens, p.call_id, p.tool, p.is_error, p.size] for p in step.parts
-    ]
-    if edited := [part for part in step.parts if part.revision]:
-        row["revised"] = [
-            {"part": p.at[1], "text": p.text, "saved": dict(p.revision.saved)} for p in edited if p.revision
-        ]
-    return {**row, "parent": parent.number if parent else 0, "version": version}
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """The tokens of long texts, by hash, so that a new process need not tokenise a whole history again."""
-
-    known: Mapping[str, int]
-
-    @staticmethod
-    def of(step: Step) -> dict[str, int]:
-        long = (part for part in step.parts if len(part.original) > _WORTH_A_SIZE and not part.scripted)
-        return {fingerprint(part.original): part.raw_tokens for part in long}
-
-    def measure(self, text: str) -> int:
-        give_way()
-        size = self.known.get(fingerprint(text)) if self.known and len(text) > _WORTH_A_SIZE else None
-        return count(text) if size is None else size
+_LONG_TEXT = 300
+"""Characters. A shorter text is counted about as quickly as its count is looked up."""
 
 
 class Archive:
-    """Every step that a session's histories have held. They form a tree."""
+    """Every step that a session's histories have held. Undo and subagents make them a forest of trees."""
 
     def __init__(self, rows: Mapping[str, Json]) -> None:
         ordered = sorted(rows.values(), key=lambda row: (row["number"], row["version"]))
-        self.steps = [_step(row) for row in ordered]
-        """By number. A step that the host changed in place is here once for each content, oldest first."""
+        self.steps = [_step_from_row(row) for row in ordered]
+        """In order of their numbers. A step that the host changed is here once for each version."""
         self.parents: dict[int, int] = {row["number"]: row["parent"] for row in ordered}
 
     @cached_property
@@ -58,7 +30,7 @@ class Archive:
         return {step.number: step for step in self.steps}
 
     def history(self, tip: int) -> list[Step]:
-        """The conversation that ends with this step."""
+        """Returns the conversation that ends with the step of this number."""
         steps = []
         while tip in self.by_number:
             steps.append(self.by_number[tip])
@@ -66,16 +38,55 @@ class Archive:
         return steps[::-1]
 
     def newest_after(self, number: int) -> int:
-        """The tip of the newest conversation that holds this step."""
-        family = {number}
+        """Returns the number of the last step of the newest conversation that holds this step."""
+        descendants = {number}
         for child, parent in self.parents.items():
-            if parent in family:
-                family.add(child)
-        return max(family)
+            if parent in descendants:
+                descendants.add(child)
+        return max(descendants)
 
 
-def _step(row: Json) -> Step:
+@dataclass(frozen=True)
+class TokenCounts:
+    """The stored token counts of long texts, so that a new process need not count a whole history again."""
+
+    by_hash: Mapping[str, int]
+
+    @staticmethod
+    def of(step: Step) -> dict[str, int]:
+        """Returns the counts to store for a step."""
+        long_parts = (part for part in step.parts if len(part.original) > _LONG_TEXT and not part.scripted)
+        return {fingerprint(part.original): part.raw_tokens for part in long_parts}
+
+    def count(self, text: str) -> int:
+        give_way()
+        if self.by_hash and len(text) > _LONG_TEXT:
+            stored = self.by_hash.get(fingerprint(text))
+            if stored is not None:
+                return stored
+        return count(text)
+
+
+def step_row(step: Step, parent: Step | None, version: int) -> Json:
+    row = {name: value for name, value in dump(step).items() if name not in ("calls", "messages", "words")}
+    row["parts"] = [
+        [part.kind, part.original, part.raw_tokens, part.call_id, part.tool, part.is_error, part.size]
+        for part in step.parts
+    ]
+    revisions = [
+        {"part": part.at[1], "text": part.text, "saved": dict(part.revision.saved)}
+        for part in step.parts
+        if part.revision
+    ]
+    if revisions:
+        row["revised"] = revisions
+    row["parent"] = parent.number if parent else 0
+    row["version"] = version
+    return row
+
+
+def _step_from_row(row: Json) -> Step:
     parts = [Part((row["index"], number), *values[:7]) for number, values in enumerate(row["parts"])]
-    for entry in row.get("revised", ()):
-        parts[entry["part"]] = revised(parts[entry["part"]], entry)
+    for revision in row.get("revised", ()):
+        parts[revision["part"]] = with_revision(parts[revision["part"]], revision)
     return load(Step, row, parts=tuple(parts), calls=pair_calls(tuple(parts)), words=user_words(parts))

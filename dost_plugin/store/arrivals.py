@@ -1,4 +1,4 @@
-"""Which results the strategies have been handed, and what they made of each."""
+"""Remembers which tool results the strategies have been given, and how they edited each on arrival."""
 
 from dataclasses import replace
 
@@ -7,51 +7,56 @@ from dost_plugin.core.tokens import count
 
 
 class Arrivals:
-    """One session's. The store has the same for every step that was saved; this also covers the others."""
+    """One session's results. The store has the same facts, but only for requests that were saved."""
 
     def __init__(self) -> None:
-        self._heard: set[str] = set()
-        self.revised: dict[str, Json] = {}
-        """By call, and then by the kind of part: the new text, and who saved what."""
+        self._announced: set[str] = set()
+        self.revisions: dict[str, Json] = {}
+        """For each call and each kind of part, the new text and the tokens that each strategy saved."""
         self.memory: dict[str, dict[str, Json]] = {}
-        """By conversation and strategy, what was remembered of results whose request is not stored."""
+        """For each conversation, what strategies put in their memory during a request that is not saved."""
+        self.ended_turns: set[str] = set()
+        """The keys of the turns for which `on_turn_end` has been called during a request."""
 
-    def hear(self, call: Call) -> bool:
-        """False if the strategies have had this result already."""
+    def mark_announced(self, call: Call) -> bool:
+        """Returns False if the strategies have been given this result before."""
         key = _key(call)
-        is_new = key not in self._heard and key not in self.revised
-        self._heard.add(key)
+        is_new = key not in self._announced and key not in self.revisions
+        self._announced.add(key)
         return is_new
 
     def revise(self, step: Step, at: At, text: str, strategy: str) -> Step:
+        """Gives a call or a result other text for good, and returns its step with that text."""
         part = step.parts[at[1]]
         saved = dict(part.revision.saved if part.revision else ())
         saved[strategy] = saved.get(strategy, 0) + part.tokens - count(text)
         call = next(call for call in step.calls if part in (call.input, call.result))
-        self.revised.setdefault(_key(call), {})[part.kind] = {"text": text, "saved": saved}
+        self.revisions.setdefault(_key(call), {})[part.kind] = {"text": text, "saved": saved}
         return self.apply(step)
 
-    def of(self, step: Step) -> dict[str, Json]:
-        """The entries of `revised` that belong to this step."""
-        keys = map(_key, step.calls) if self.revised else ()
-        return {key: self.revised[key] for key in keys if key in self.revised}
+    def revisions_of(self, step: Step) -> dict[str, Json]:
+        if not self.revisions:
+            return {}
+        return {key: self.revisions[key] for key in map(_key, step.calls) if key in self.revisions}
 
     def apply(self, step: Step) -> Step:
-        """The step as the strategies left it."""
-        parts, entries = list(step.parts), self.of(step)
-        for call in step.calls if entries else ():
-            entry = entries.get(_key(call), {})
+        """Returns the step as the strategies left it."""
+        revisions = self.revisions_of(step)
+        if not revisions:
+            return step
+        parts = list(step.parts)
+        for call in step.calls:
+            by_kind = revisions.get(_key(call), {})
             for part in (call.input, call.result):
-                if part and part.kind in entry:
-                    parts[part.at[1]] = revised(part, entry[part.kind])
-        return replace(step, parts=tuple(parts), calls=pair_calls(tuple(parts))) if entries else step
+                if part and part.kind in by_kind:
+                    parts[part.at[1]] = with_revision(part, by_kind[part.kind])
+        return replace(step, parts=tuple(parts), calls=pair_calls(tuple(parts)))
 
 
-def revised(part: Part, entry: Json) -> Part:
-    revision = Revision(part.original, tuple(entry["saved"].items()))
-    return replace(
-        part, text=entry["text"], tokens=part.raw_tokens - sum(entry["saved"].values()), revision=revision
-    )
+def with_revision(part: Part, stored: Json) -> Part:
+    revision = Revision(part.original, tuple(stored["saved"].items()))
+    tokens = part.raw_tokens - sum(stored["saved"].values())
+    return replace(part, text=stored["text"], tokens=tokens, revision=revision)
 
 
 def _key(call: Call) -> str:

@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from dost_plugin.core.errors import StoreError
-from dost_plugin.store.base import FORKS, FORMAT_VERSION, Address
+from dost_plugin.store.base import FORKS, FORMAT_VERSION, Address, counter_matches
 from dost_plugin.store.encoding import UNREADABLE, decode_name, decode_row, encode_name, encode_row
 
 TIMEOUT = 1.0
@@ -44,11 +44,20 @@ class RedisStore:
         self._paused_until = 0.0
 
     def get(self, session: str, addresses: Sequence[Address]) -> dict[Address, Any]:
-        if not addresses:
-            return {}
+        return self.get_many({session: addresses})[session]
+
+    def get_many(self, wanted: Mapping[str, Sequence[Address]]) -> dict[str, dict[Address, Any]]:
+        found: dict[str, dict[Address, Any]] = {session: {} for session in wanted}
+        sessions = [session for session in wanted if wanted[session]]
+        if not sessions:
+            return found
         with self._commands() as batch:
-            (values,) = batch.hmget(_hash(session), [_field(*address) for address in addresses]).execute()
-            return {at: decode_row(value) for at, value in zip(addresses, values, strict=True) if value}
+            for session in sessions:
+                batch.hmget(_hash(session), [_field(*address) for address in wanted[session]])
+            for session, values in zip(sessions, batch.execute(), strict=True):
+                pairs = zip(wanted[session], values, strict=True)
+                found[session] = {address: decode_row(value) for address, value in pairs if value}
+        return found
 
     def table(self, session: str, table: str) -> dict[str, Any]:
         prefix = _field(table, "")
@@ -57,13 +66,21 @@ class RedisStore:
             return {decode_name(field.removeprefix(prefix)): decode_row(value) for field, value in fields}
 
     def put(self, session: str, rows: Mapping[Address, Any], now: float) -> None:
-        fields = {_field(*address): encode_row(value) for address, value in rows.items()}
         with self._commands() as batch:
-            self._touch(batch, session, now, fields)
-            for hint in (_hint(key) for table, key in rows if table == FORKS):
-                batch.zadd(hint, {encode_name(session): now}).zremrangebyrank(hint, 0, -HINTS - 1)
-                batch.pexpire(hint, self._keep_ms)
+            self._write(batch, session, rows, now)
             batch.execute()
+
+    def append(self, session: str, rows: Mapping[Address, Any], now: float, counter: int, count: int) -> bool:
+        # A Redis transaction cannot hold a condition, so the counter goes first, in a round trip of its own.
+        if not counter_matches(self.reserve(session, count, now) - count, counter, count):
+            return False
+        with self._commands() as batch:
+            batch.hexists(_hash(session), "counter")
+            self._write(batch, session, rows, now)
+            still_exists = bool(batch.execute()[0])
+        if not still_exists:
+            self.forget(session)
+        return still_exists
 
     def reserve(self, session: str, count: int, now: float) -> int:
         with self._commands() as batch:
@@ -99,6 +116,12 @@ class RedisStore:
     def purge(self) -> bool:
         """A client cannot reach what the server writes to its own disk, so there is nothing to do."""
         return True
+
+    def _write(self, batch: Any, session: str, rows: Mapping[Address, Any], now: float) -> None:
+        self._touch(batch, session, now, {_field(*address): encode_row(row) for address, row in rows.items()})
+        for hint in (_hint(key) for table, key in rows if table == FORKS):
+            batch.zadd(hint, {encode_name(session): now}).zremrangebyrank(hint, 0, -HINTS - 1)
+            batch.pexpire(hint, self._keep_ms)
 
     def _touch(self, batch: Any, session: str, now: float, fields: Mapping[bytes, bytes]) -> None:
         batch.hset(_hash(session), mapping={**fields, b"used": now}).pexpire(_hash(session), self._keep_ms)

@@ -1,271 +1,449 @@
-"""A session in memory: a cache of its journal, checked against the store on every request."""
+"""A session in memory: a cache of its rows in the store, which is checked on every request.
+
+Hosts send the whole history with each request, and several processes may serve one session. So DOST keeps
+no position in the conversation. Each step has a key that hashes the history up to it, and the record of a
+request is stored under the key of its last step. The records found along a history give the edits that are
+in force for it, which is why undo, forks, restarts and subagents need no code of their own.
+
+A request passes through here in four calls:
+
+1. `read` parses the body, reusing the steps that are in memory, and reads every row that the request is
+   likely to need in one transaction.
+2. `catch_up` applies the records that other processes have added, and gives each new step its number.
+3. `save` writes the new steps and the request's record in one transaction.
+4. `remember` keeps the conversation for the next request.
+
+A step's number is in its handle, so no two steps may get the same one. If this process served the session's
+latest request, it just counts on, and `save` checks that nobody took those numbers meanwhile. Otherwise it
+reserves them first, which is one more transaction.
+"""
 
 import secrets
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from dost_plugin.core.controls import Controls
 from dost_plugin.core.conversation import Json, Step, fingerprint
-from dost_plugin.core.errors import StoreError
 from dost_plugin.core.pacing import give_way
-from dost_plugin.core.services import Summary
 from dost_plugin.providers.formats.base import Format
 from dost_plugin.providers.formats.parsing import Body, HeadParser, parse_steps, root_key
 from dost_plugin.providers.formats.rendering import Renderer
-from dost_plugin.store.archive import Sizes, step_row
+from dost_plugin.store.archive import TokenCounts, step_row
 from dost_plugin.store.arrivals import Arrivals
 from dost_plugin.store.base import FORKS, Address
-from dost_plugin.store.journal import CONTROLS, INFO, LEARNED, TIP, Journal, read_controls
+from dost_plugin.store.conversation import Conversation, starts_turn, turn_address
+from dost_plugin.store.journal import (
+    CALIBRATION,
+    CONTROLS,
+    INFO,
+    TIP,
+    Journal,
+    controls_as_of,
+    read_controls,
+    read_records,
+)
+from dost_plugin.store.names import is_unnamed, scope_of
 from dost_plugin.store.project import Project
-from dost_plugin.store.record import Record, advance, edits_after
+from dost_plugin.store.record import Record, apply_records, edits_after
 from dost_plugin.store.summaries import Summaries
-from dost_plugin.store.thread import Thread
 
-_MOST_THREADS = 16
-
-
-class _Shelf(Journal):
-    def summaries(self) -> dict[str, Summary]:
-        try:
-            return super().summaries()
-        except StoreError:  # a guard must write its digest in an outage too
-            return {}
+_MAX_CONVERSATIONS = 16
 
 
 class Session:
     def __init__(self, journal: Journal, project: str, notify: Callable[[str], None]) -> None:
         self.journal = journal
+        self.name = journal.session
+        self.is_unnamed = is_unnamed(self.name)
+        self.scope = scope_of(self.name)
         self.lock = threading.RLock()
-        self.summaries = Summaries(_Shelf(journal.store, journal.session, journal.clock), notify)
+        self.summaries = Summaries(journal, notify)
         self.project = Project(journal, project)
         self.arrivals = Arrivals()
-        self.threads: dict[str, Thread] = {}
-        """By their root, the latest last."""
+        self.conversations: dict[str, Conversation] = {}
+        """By the key of their first step, with the most recent last."""
+        self.format: Format | None = None
         self.controls = Controls()
-        self.learned: dict[str, Json] = {}
+        self.calibrations: dict[str, Json] = {}
+        """By model."""
         self.outcomes: dict[str, bool] = {}
-        self.used = 0.0
-        self.about: Json = {"project": project}
-        """What the row `INFO` should say."""
-        self._info: Json = {}
-        self._format: Format | None = None
-        self._sizes = Sizes({})
+        """By call id, whether the host says that the call failed."""
+        self.tip: Json | None = None
+        """The key and number of the latest request's last step, as of the last `refresh`."""
+        self.last_used = 0.0
+        self.scrubbed_secrets: Sequence[str] = ()
+        """The secrets that have been removed from the stored rows."""
+        self.info_to_store: Json = {"project": project}
+        self._stored_info: Json = {}
+        self._token_counts = TokenCounts({})
+        self._counter: int | None = None
+        """The highest step number in the store, if this process is the last to have taken one."""
 
     @property
-    def latest(self) -> Thread | None:
-        return next(reversed(self.threads.values()), None)
+    def latest(self) -> Conversation | None:
+        return next(reversed(self.conversations.values()), None)
 
-    def refresh(self) -> Json | None:
-        """Reads what other processes may have changed, and returns the latest request's tip."""
-        rows = self.journal.get([INFO, TIP, CONTROLS, LEARNED])
-        self.controls, self.learned = read_controls(rows.get(CONTROLS)), rows.get(LEARNED, {})
-        before, self._info = self._info, rows.get(INFO, {})
-        if self._info.get("epoch") != before.get("epoch"):  # forgotten, expired, or the store was replaced
-            self.threads.clear()
-            self.outcomes.clear()
-            self._sizes = self.journal.sizes()
-        return rows.get(TIP)
-
-    def draw(self, share: float, last: Record | None) -> tuple[float, bool]:
-        """The holdout's share when this session began, and whether it is held out. A fork takes no part."""
-        if not self._info and share:
-            chance = int(fingerprint("holdout", self.journal.session), 16) / 16**24
-            self.about["holdout"] = [0, last.held_out] if last and last.inherited else [share, chance < share]
-        drawn, held_out = (self._info or self.about).get("holdout", (0, False))
-        return (drawn, held_out) if share else (0, False)
-
-    def follow(self, body: Body) -> Thread:
-        """The thread for a request, from memory alone."""
-        if body.format is not self._format:  # the same messages mean other things in another format
-            self._format, self.threads = body.format, {}
-        old = self._thread_of(body)
-        heads, before = (old.heads, old.history) if old else (HeadParser(), [])
-        history, same = parse_steps(body, before, self._sizes.measure)
-        thread = Thread(
-            heads.parse(body, history), history, heads=heads, renderer=old.renderer if old else Renderer()
+    def refresh(self, addresses: Sequence[Address] = ()) -> dict[Address, Any]:
+        """Reads what other processes may have changed, together with the given rows, and returns the rows."""
+        shared = self.project.journal.session
+        found = self.journal.store.get_many(
+            {
+                self.name: [INFO, TIP, CONTROLS, CALIBRATION, *addresses],
+                shared: [*self.project.addresses_used],
+            }
         )
-        shared = same
+        rows = found[self.name]
+        self.project.set_prefetched(found[shared])
+        self.controls = read_controls(rows.get(CONTROLS))
+        self.calibrations = rows.get(CALIBRATION, {})
+        if rows.get(TIP) != self.tip:
+            self.tip = rows.get(TIP)
+            self._counter = None
+        epoch = self._stored_info.get("epoch")
+        self._stored_info = rows.get(INFO, {})
+        if self._stored_info.get("epoch") != epoch:
+            # The session is new to this process, or it was deleted, or the store was replaced.
+            self.conversations.clear()
+            self.outcomes.clear()
+            self._counter = None
+            self._token_counts = self.journal.token_counts()
+        return rows
+
+    # A request
+
+    def read(self, body: Body) -> Conversation:
+        """Parses a request, and reads the rows that it is likely to need."""
+        if not self._stored_info:
+            self.refresh()  # This loads the stored token counts, which parsing uses.
+        epoch = self._stored_info.get("epoch")
+        conversation = self.parse(body)
+        addresses = self._addresses_needed(conversation)
+        rows = self.refresh(addresses)
+        if self._stored_info.get("epoch") != epoch:
+            return self.parse(body)
+        conversation.rows_read = {address: rows.get(address) for address in addresses}
+        return conversation
+
+    def parse(self, body: Body) -> Conversation:
+        """Parses a request, and compares it with the conversation in memory. It does not use the store."""
+        if body.format is not self.format:
+            self.format = body.format
+            self.conversations = {}
+        old = self._conversation_of(body)
+        before = old.history if old else []
+        history, identical = parse_steps(body, before, self._token_counts.count)
+        head_parser = old.head_parser if old else HeadParser()
+        conversation = Conversation(
+            head_parser.parse(body, history),
+            history,
+            head_parser=head_parser,
+            renderer=old.renderer if old else Renderer(),
+        )
+
+        # A step can keep its key and still differ, as when the host moves a cache marker or blanks a result.
+        shared = identical
         while shared < min(len(history), len(before)) and history[shared].key == before[shared].key:
-            history[shared] = _numbered(history[shared], before[shared].number)
+            history[shared] = _with_number(history[shared], before[shared].number)
             if history[shared].content != before[shared].content:
-                thread.changed.append(shared)
+                conversation.changed.append(shared)
             shared += 1
-        history[same:] = map(self.arrivals.apply, history[same:])
-        differing = (i for i in range(same, shared) if history[i].full_content != before[i].full_content)
-        thread.known = next(differing, shared)
-        thread.unheard = [*thread.changed, *range(shared, len(history))]
-        thread.contents = self.journal.fork_keys(history, old.contents[: thread.known] if old else ())
-        if old and thread.known == len(before):
-            thread.indexes = old.indexes
+        history[identical:] = map(self.arrivals.apply, history[identical:])
+        known = identical
+        while known < shared and history[known].full_content == before[known].full_content:
+            known += 1
+
+        conversation.known = known
+        conversation.unannounced = [*conversation.changed, *range(shared, len(history))]
+        conversation.content_keys = self.journal.content_keys(
+            history, old.content_keys[:known] if old else ()
+        )
+        if old and known == len(before):
+            conversation.indexes = old.indexes
         if old and old.last and old.last.length <= shared:
-            thread.edits, thread.last, thread.stored = dict(old.edits), old.last, old.stored
-        return thread
+            conversation.edits = dict(old.edits)
+            conversation.last = old.last
+            conversation.stored = old.stored
+        return conversation
 
-    def _thread_of(self, body: Body) -> Thread | None:
-        return self.threads.get(root_key(body, (thread.history[0] for thread in self.threads.values())))
-
-    def catch_up(self, thread: Thread, *, saving: bool) -> None:
-        """Brings a thread up to date with the store, where other processes may have served it."""
-        if not self._info and saving:
-            self.journal.inherit(thread.history)
+    def catch_up(self, conversation: Conversation, *, saving: bool) -> None:
+        """Brings a conversation up to date with the store. New steps get numbers only if `saving`."""
+        if saving and not self._stored_info:
+            self.journal.inherit(conversation.history)
             self.refresh()
-        remembered = thread.last.contents if thread.last else None
-        if not (thread.stored and thread.last and self._read_records(thread)):
-            thread.edits, thread.last, thread.indexes, thread.known = {}, None, {}, 0
-            if not self._read_records(thread) and thread.last:  # the view is made again
-                thread.last = replace(thread.last, stamp="", head="", situation="")
-        last = thread.last
-        # The record is of a history with other results, and memory cannot say which.
-        differs = last is not None and last.contents not in ("", remembered, thread.contents[last.length - 1])
-        thread.known = 0 if differs else thread.known
-        self._number(thread, saving, differs)
-        if thread.head.binds_thinking:
-            self._match_reply(thread)
+            conversation.rows_read.clear()
+        remembered_content = conversation.last.content_key if conversation.last else None
+        if not (conversation.stored and conversation.last and self._apply_new_records(conversation)):
+            self._rebuild_edits(conversation)
 
-    def _read_records(self, thread: Thread) -> bool:
-        """Goes on from the thread's last record. False if the edits of the newest cannot be rebuilt."""
-        since, stamp = (thread.last.length - 1, thread.last.stamp) if thread.last else (0, "")
-        records = self.journal.chain(step.key for step in thread.history[since:])
-        thread.last = records[-1] if records else None
-        return thread.last is not None and advance(thread.edits, stamp, records) == thread.last.stamp
+        # If the last record is of a history with other results, memory cannot say which steps differ.
+        last = conversation.last
+        results_differ = last is not None and last.content_key not in (
+            "",
+            remembered_content,
+            conversation.content_keys[last.length - 1],
+        )
+        if results_differ:
+            conversation.known = 0
+        self._number_steps(conversation, saving=saving, results_differ=results_differ)
+        if conversation.head.binds_thinking:
+            self._check_thinking(conversation)
+        if self.is_unnamed and self.tip and (last is None or last.key != self.tip["key"]):
+            # The session has gone on without this conversation, so its later pins may be someone else's.
+            records = self.journal.chain(step.key for step in conversation.history)
+            self.controls = controls_as_of(records, self.controls)
 
-    def _number(self, thread: Thread, saving: bool, differs: bool) -> None:
-        """Gives each step that is not known its number, and what the strategies made of its results."""
-        journal, history, unsure = self.journal, thread.history, thread.history[thread.known :]
-        calls = [("outcomes", call.id) for step in unsure for call in step.calls]
-        rows = journal.get([*(("numbers", step.key) for step in unsure), *calls])
-        self.outcomes.update((address[1], rows[address]) for address in calls if address in rows)
-        unknown = sum(("numbers", step.key) not in rows for step in unsure) if saving else 0
-        number = journal.store.reserve(journal.session, unknown, journal.clock()) - unknown if unknown else 0
-        thread.unheard = []
-        for step in unsure:
-            row = rows.get(("numbers", step.key))
-            if row is None:
-                number += saving
-                row = {"number": number, "contents": []}
-                thread.new.append(step.index)
-            self.arrivals.revised.update(row.get("revised", {}))
-            history[step.index] = self.arrivals.apply(_numbered(step, row["number"]))
-            versions = {*row["contents"], *row.get("heard", ())}
-            if step.content not in versions:
-                thread.unheard.append(step.index)
-            if differs and versions - {step.content}:
-                thread.changed.append(step.index)
-            if step.content not in row["contents"] or step.full_content not in (
-                step.content,
-                *row.get("full", ()),
-            ):
-                thread.rows["numbers", step.key] = row
+    def get_rows(self, conversation: Conversation, addresses: Sequence[Address]) -> list[Any]:
+        """Returns each row, or None. It goes to the store only for those that `read` did not foresee."""
+        missing = [address for address in addresses if address not in conversation.rows_read]
+        found = self.journal.get(missing)
+        conversation.rows_read.update((address, found.get(address)) for address in missing)
+        return [conversation.rows_read[address] for address in addresses]
 
-    def _match_reply(self, thread: Thread) -> None:
-        """Finds a reply to another view: an earlier one of the same request, or another session's."""
-        assert self._format
-        last, signed = thread.last, self._format.signed_thinking
-        start = last.length if last else 0
-        if last is None and any(step.thinking for step in thread.history):
-            thread.stray_reply = bool(self.journal.store.find(thread.contents))
-        for step in thread.history[start:]:
-            if step.thinking:
-                blocks = [block for message in step.messages for block in signed(message)]
-                address = "signed", fingerprint(thread.history[max(step.index - 1, 0)].key, repr(blocks))
-                if last and step.index == start:
-                    view = fingerprint(last.stamp, last.head, last.situation, str(last.thinking_from))
-                    thread.rows[address] = self.journal.row(address) or view
-                    thread.stray_reply = thread.rows[address] != view
-                else:
-                    thread.rows[address] = "unknown"
+    def save(self, conversation: Conversation, record: Record) -> bool:
+        """Stores the originals together with the edits that hide them, so that neither is there alone.
 
-    def save(self, thread: Thread, record: Record) -> bool:
-        """Stores the originals with the edits that hide them, so that neither is there without the other.
-
-        False if the earlier originals went missing meanwhile, as when the store proved damaged.
+        Returns False, and stores nothing, if another process took the new steps' numbers or the session was
+        deleted meanwhile. The request must then be served again.
         """
-        rows, history = thread.rows, thread.history
-        for step in history[thread.known :]:
-            give_way()
-            if row := rows.get(("numbers", step.key)):
-                parent = history[step.index - 1] if step.index else None
-                rows["steps", f"{step.number} {step.full_content}"] = step_row(
-                    step, parent, len(row["contents"])
-                )
-                row.update(contents=[*row["contents"], step.content], sizes=Sizes.of(step))
-                if step.full_content != step.content:
-                    row["full"] = [*row.get("full", ()), step.full_content]
-                if revised := self.arrivals.of(step):
-                    row["revised"] = row.get("revised", {}) | revised
-        if thread.last is None or thread.last.head != record.head or thread.last.inherited:
-            rows["heads", record.head] = [vars(tool) for tool in thread.head.tools]
-        rows[FORKS, record.contents] = True
+        rows = conversation.rows_to_write
+        self._add_step_rows(conversation)
+        last = conversation.last
+        if last is None or last.head != record.head or last.inherited:
+            rows["heads", record.head] = [vars(tool) for tool in conversation.head.tools]
+        rows[FORKS, record.content_key] = True
+        if self.is_unnamed:
+            rows[FORKS, self.journal.lookup_key(conversation.history[-1])] = True
         rows["records", record.key] = record.to_json()
         rows[TIP] = {"key": record.key, "number": record.tip}
-        info = {**self.about, **self._info, "keep": self.about["keep"]}
-        if info != self._info:
-            rows[INFO] = info = {"epoch": secrets.token_hex(8), **info}
-        self.journal.put(rows)
-        self._info = info
-        if self.journal.project() is None:
-            self.journal.store.forget(self.journal.session)
+        info = {**self.info_to_store, **self._stored_info, "keep": self.info_to_store["keep"]}
+        if info != self._stored_info:
+            info = {"epoch": secrets.token_hex(8), **info}
+            rows[INFO] = info
+
+        count = conversation.unreserved
+        if not self.journal.store.append(self.name, rows, self.journal.clock(), record.tip - count, count):
+            self._counter = None
+            conversation.indexes.clear()  # They have read steps whose numbers were wrong.
             return False
-        self.arrivals.memory.pop(thread.root, None)
+        if count:
+            self._counter = record.tip
+        self.tip = rows[TIP]
+        self._stored_info = info
+        self.arrivals.memory.pop(conversation.root, None)
         return True
 
-    def amend(self, key: str, rows: Mapping[Address, Any], **changes: Any) -> Record | None:
-        """Adds what has become known of a request since it was sent."""
-        if record := self.journal.record(key):
-            record = replace(record, **changes)
-            self.journal.put({**rows, ("records", key): record.to_json()})
-            for thread in self.threads.values():
-                if (
-                    thread.stored
-                    and thread.last
-                    and (thread.last.key, thread.last.stamp) == (key, record.stamp)
-                ):
-                    thread.last = record
-        return record
+    def remember(self, conversation: Conversation, record: Record, *, stored: bool) -> None:
+        conversation.last = record
+        conversation.stored = stored
+        conversation.changed = []
+        conversation.new = []
+        conversation.unannounced = []
+        conversation.rows_read = {}
+        conversation.rows_to_write = {}
+        self.conversations.pop(conversation.root, None)
+        self.conversations[conversation.root] = conversation
+        if len(self.conversations) > _MAX_CONVERSATIONS:
+            del self.conversations[next(iter(self.conversations))]
 
-    def remember(self, thread: Thread) -> None:
-        thread.changed, thread.new, thread.unheard, thread.rows = [], [], [], {}
-        self.threads.pop(thread.root, None)
-        self.threads[thread.root] = thread
-        if len(self.threads) > _MOST_THREADS:
-            del self.threads[next(iter(self.threads))]
+    def draw_holdout(self, share: float, last: Record | None) -> tuple[float, bool]:
+        """Returns the holdout's share when this session began, and whether the session is held out."""
+        if not share:
+            return 0, False
+        if not self._stored_info:
+            if last and last.inherited:
+                # A fork goes on as its parent did, and takes no part in the comparison.
+                self.info_to_store["holdout"] = [0, last.held_out]
+            else:
+                chance = int(fingerprint("holdout", self.name), 16) / 16**24
+                self.info_to_store["holdout"] = [share, chance < share]
+        drawn_share, held_out = (self._stored_info or self.info_to_store).get("holdout", (0, False))
+        return drawn_share, held_out
 
-    def resume(self, number: int | None = None) -> Thread | None:
-        """Between requests: the newest conversation that holds this step, else the latest request's."""
-        tip = self.refresh()
-        latest = self.latest
-        if tip is None:
+    def _conversation_of(self, body: Body) -> Conversation | None:
+        first_steps = (conversation.history[0] for conversation in self.conversations.values())
+        return self.conversations.get(root_key(body, first_steps))
+
+    def _addresses_needed(self, conversation: Conversation) -> list[Address]:
+        history = conversation.history
+        last = conversation.last
+        addresses = _record_addresses(history[last.length - 1 :] if last else history)
+        for step in history[conversation.known :]:
+            addresses.append(("numbers", step.key))
+            addresses += [("outcomes", call.id) for call in step.calls]
+            if starts_turn(step):
+                addresses.append(turn_address(history[: step.index]))
+            if last and step.index == last.length and step.thinking:
+                addresses.append(self._thinking_address(conversation, step))
+        return addresses
+
+    def _apply_new_records(self, conversation: Conversation) -> bool:
+        """Goes on from `conversation.last`. Returns False if that does not give the newest record's edits."""
+        last = conversation.last
+        steps = conversation.history[last.length - 1 :] if last else conversation.history
+        records = read_records(self.get_rows(conversation, _record_addresses(steps)))
+        if not records:
+            conversation.last = None
+            return False
+        conversation.last = records[-1]
+        reached = apply_records(conversation.edits, last.edits_key if last else "", records)
+        return reached == records[-1].edits_key
+
+    def _rebuild_edits(self, conversation: Conversation) -> None:
+        conversation.edits = {}
+        conversation.last = None
+        conversation.indexes = {}
+        conversation.known = 0
+        if not self._apply_new_records(conversation) and conversation.last:
+            # The edits are lost. With these keys blank, the engine makes the whole view again.
+            conversation.last = replace(conversation.last, edits_key="", head="", settings_key="")
+
+    def _number_steps(self, conversation: Conversation, *, saving: bool, results_differ: bool) -> None:
+        """Gives each step that is not known its number, and the edits that were made to it on arrival."""
+        steps = conversation.history[conversation.known :]
+        call_ids = [call.id for step in steps for call in step.calls]
+        outcomes = self.get_rows(conversation, [("outcomes", call_id) for call_id in call_ids])
+        for call_id, failed in zip(call_ids, outcomes, strict=True):
+            if failed is not None:
+                self.outcomes[call_id] = failed
+
+        rows = self.get_rows(conversation, [("numbers", step.key) for step in steps])
+        conversation.new = [step.index for step, row in zip(steps, rows, strict=True) if row is None]
+        numbers = iter(self._take_numbers(conversation) if saving else ())
+        conversation.unannounced = []
+        for step, row in zip(steps, rows, strict=True):
+            row = row or {"number": next(numbers, 0), "contents": []}
+            self.arrivals.revisions.update(row.get("revised", {}))
+            conversation.history[step.index] = self.arrivals.apply(_with_number(step, row["number"]))
+            versions = {*row["contents"], *row.get("heard", ())}
+            if step.content not in versions:
+                conversation.unannounced.append(step.index)
+            if results_differ and versions - {step.content}:
+                conversation.changed.append(step.index)
+            is_stored = step.content in row["contents"]
+            if not is_stored or step.full_content not in (step.content, *row.get("full", ())):
+                conversation.rows_to_write["numbers", step.key] = row
+
+    def _take_numbers(self, conversation: Conversation) -> range:
+        count = len(conversation.new)
+        if not count:
+            return range(0)
+        if self._counter is not None and conversation.new[-1] == len(conversation.history) - 1:
+            conversation.unreserved = count
+            return range(self._counter + 1, self._counter + count + 1)
+        self._counter = self.journal.store.reserve(self.name, count, self.journal.clock())
+        return range(self._counter - count + 1, self._counter + 1)
+
+    def _check_thinking(self, conversation: Conversation) -> None:
+        """Finds out if a reply answered another view: an earlier one of its request, or another session's."""
+        last = conversation.last
+        history = conversation.history
+        if last is None and any(step.thinking for step in history):
+            conversation.has_foreign_thinking = bool(self.journal.store.find(conversation.content_keys))
+        for step in history[last.length if last else 0 :]:
+            if not step.thinking:
+                continue
+            address = self._thinking_address(conversation, step)
+            if last and step.index == last.length:
+                view = fingerprint(last.edits_key, last.head, last.settings_key, str(last.thinking_from))
+                signed_against = self.get_rows(conversation, [address])[0] or view
+                conversation.rows_to_write[address] = signed_against
+                conversation.has_foreign_thinking = signed_against != view
+            else:
+                conversation.rows_to_write[address] = "unknown"
+
+    def _thinking_address(self, conversation: Conversation, step: Step) -> Address:
+        assert self.format
+        blocks = [block for message in step.messages for block in self.format.signed_thinking(message)]
+        return "signed", fingerprint(conversation.history[max(step.index - 1, 0)].key, repr(blocks))
+
+    def _add_step_rows(self, conversation: Conversation) -> None:
+        rows = conversation.rows_to_write
+        for step in conversation.history[conversation.known :]:
+            give_way()
+            row = rows.get(("numbers", step.key))
+            if row is None:
+                continue
+            parent = conversation.history[step.index - 1] if step.index else None
+            rows["steps", f"{step.number} {step.full_content}"] = step_row(step, parent, len(row["contents"]))
+            row["contents"] = [*row["contents"], step.content]
+            row["sizes"] = TokenCounts.of(step)
+            if step.full_content != step.content:
+                row["full"] = [*row.get("full", ()), step.full_content]
+            if revisions := self.arrivals.revisions_of(step):
+                row["revised"] = row.get("revised", {}) | revisions
+
+    # Between requests
+
+    def resume(self, number: int | None = None) -> Conversation | None:
+        """Returns the newest conversation that holds the step of this number, or else the latest one."""
+        self.refresh()
+        if self.tip is None:
             return None
-        current = latest and latest.stored and latest.last and latest.last.key == tip["key"]
-        if latest and current and (number is None or any(step.number == number for step in latest.history)):
+        latest = self._in_memory(self.tip["key"])
+        if latest and (number is None or any(step.number == number for step in latest.history)):
             return latest
         archive = self.journal.archive()
-        history = archive.history(tip["number"])
+        history = archive.history(self.tip["number"])
         if number in archive.by_number and all(step.number != number for step in history):
             history = archive.history(archive.newest_after(number))
-        records = self.journal.chain(step.key for step in history)
-        if not records:
-            return None
-        self.outcomes.update(self.journal.store.table(self.journal.session, "outcomes"))
-        return Thread(self.journal.head(records[-1]), history, edits_after(records), records[-1])
+        return self._from_store(history)
 
-    def tip_of(self, json: Json) -> str:
-        """The key of the last step of a request that has been served."""
-        body = Body.read(self._format, json) if self._format else None
-        thread = self._thread_of(body) if body else None
-        return parse_steps(body, thread.history if thread else ())[0][-1].key if body else "none"
+    def resume_at(self, record: Record) -> Conversation | None:
+        """Returns the conversation as it was in one request, whatever the session has gone on to."""
+        self.refresh()
+        if conversation := self._in_memory(record.key):
+            return conversation
+        stored = self.journal.record(record.key)
+        return self._from_store(self.journal.archive().history(stored.tip)) if stored else None
+
+    def read_record(self, key: str) -> Record | None:
+        """Refreshes the session, and returns the record of the request that ended with this step."""
+        rows = self.refresh([("records", key)])
+        return next(iter(read_records([rows.get(("records", key))])), None)
+
+    def update_record(self, record: Record, other_rows: Mapping[Address, Any] | None = None) -> None:
+        """Stores a record again, with what has become known about its request since it was sent."""
+        self.journal.put({**(other_rows or {}), ("records", record.key): record.to_json()})
+        for conversation in self.conversations.values():
+            last = conversation.last
+            if conversation.stored and last and (last.key, last.edits_key) == (record.key, record.edits_key):
+                conversation.last = record
+
+    def key_of(self, json: Json) -> str | None:
+        """Returns the key of the last step of a request that this process has served."""
+        body = Body.read(self.format, json) if self.format else None
+        if body is None:
+            return None
+        conversation = self._conversation_of(body)
+        history, _ = parse_steps(body, conversation.history if conversation else ())
+        return history[-1].key
 
     def set_outcome(self, call_id: str, failed: bool) -> None:
         if self.outcomes.get(call_id) == failed:
             return
         self.journal.put({("outcomes", call_id): failed})
         self.outcomes[call_id] = failed
-        for thread in self.threads.values():
-            if any(call.id == call_id for step in thread.history for call in step.calls):
-                thread.indexes.clear()
+        for conversation in self.conversations.values():
+            if any(call.id == call_id for step in conversation.history for call in step.calls):
+                conversation.indexes.clear()
+
+    def _in_memory(self, key: str) -> Conversation | None:
+        latest = self.latest
+        return latest if latest and latest.stored and latest.last and latest.last.key == key else None
+
+    def _from_store(self, history: list[Step]) -> Conversation | None:
+        records = self.journal.chain(step.key for step in history)
+        if not records:
+            return None
+        self.outcomes.update(self.journal.store.table(self.name, "outcomes"))
+        return Conversation(self.journal.head(records[-1]), history, edits_after(records), records[-1])
 
 
-def _numbered(step: Step, number: int) -> Step:
+def _record_addresses(steps: Iterable[Step]) -> list[Address]:
+    return [("records", step.key) for step in steps]
+
+
+def _with_number(step: Step, number: int) -> Step:
     return step if step.number == number else replace(step, number=number)

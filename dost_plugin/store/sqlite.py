@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dost_plugin.core.errors import StoreError, printable
-from dost_plugin.store.base import FORKS, FORMAT_VERSION, Address, UnreadableSession
+from dost_plugin.store.base import FORKS, FORMAT_VERSION, Address, UnreadableSession, counter_matches
 from dost_plugin.store.encoding import UNREADABLE, decode_name, decode_row, encode_name, encode_row
 
 T = TypeVar("T")
@@ -55,15 +55,11 @@ class SqliteStore:
         self._opened: int | None = None  # the inode behind `_db`
 
     def get(self, session: str, addresses: Sequence[Address]) -> dict[Address, Any]:
-        query = f"SELECT value FROM entries WHERE {_OF_SESSION} AND tbl = ? AND key = ?"
-        name = encode_name(session)
-        return self._read(
-            lambda db: {
-                (table, key): decode_row(value)
-                for table, key in addresses
-                for (value,) in db.execute(query, (name, encode_name(table), encode_name(key)))
-            }
-        )
+        return self._read(lambda db: _select(db, session, addresses))
+
+    def get_many(self, wanted: Mapping[str, Sequence[Address]]) -> dict[str, dict[Address, Any]]:
+        found = self._read(lambda db: {session: _select(db, session, wanted[session]) for session in wanted})
+        return {session: found.get(session, {}) for session in wanted}
 
     def table(self, session: str, table: str) -> dict[str, Any]:
         query = f"SELECT key, value FROM entries WHERE {_OF_SESSION} AND tbl = ?"
@@ -73,13 +69,22 @@ class SqliteStore:
         )
 
     def put(self, session: str, rows: Mapping[Address, Any], now: float) -> None:
+        self.append(session, rows, now, counter=0, count=0)
+
+    def append(self, session: str, rows: Mapping[Address, Any], now: float, counter: int, count: int) -> bool:
         encoded = [(encode_name(table), encode_name(key), encode_row(v)) for (table, key), v in rows.items()]
 
-        def write(db: sqlite3.Connection) -> None:
-            number, _ = _touch(db, session, now, 0)
-            db.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?)", ((number, *row) for row in encoded))
+        def write(db: sqlite3.Connection) -> bool:
+            session_id, total = _touch(db, session, now, count)
+            if not counter_matches(total - count, counter, count):
+                db.rollback()
+                return False
+            db.executemany(
+                "REPLACE INTO entries VALUES (?, ?, ?, ?)", [(session_id, *row) for row in encoded]
+            )
+            return True
 
-        self._run(write, "BEGIN IMMEDIATE")
+        return self._run(write, "BEGIN IMMEDIATE")
 
     def reserve(self, session: str, count: int, now: float) -> int:
         return self._run(lambda db: _touch(db, session, now, count)[1], "BEGIN IMMEDIATE")
@@ -227,6 +232,16 @@ class SqliteStore:
 
 def _version(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _select(db: sqlite3.Connection, session: str, addresses: Sequence[Address]) -> dict[Address, Any]:
+    query = f"SELECT value FROM entries WHERE {_OF_SESSION} AND tbl = ? AND key = ?"
+    name = encode_name(session)
+    return {
+        (table, key): decode_row(value)
+        for table, key in addresses
+        for (value,) in db.execute(query, (name, encode_name(table), encode_name(key)))
+    }
 
 
 def _touch(db: sqlite3.Connection, session: str, now: float, count: int) -> tuple[int, int]:

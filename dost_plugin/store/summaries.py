@@ -1,43 +1,37 @@
-"""Rolling summaries, written in the background and kept in the store. Handed to strategies."""
+"""Rolling summaries, which are written in the background and kept in the store."""
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 from dost_plugin.core.conversation import Step
+from dost_plugin.core.errors import StoreError
 from dost_plugin.core.services import Summary
 from dost_plugin.providers.models import profile
 from dost_plugin.providers.summariser import summarise
 from dost_plugin.settings.schema import ModelSettings
-from dost_plugin.store.thread import is_blanked
-
-
-class Shelf(Protocol):
-    @property
-    def clock(self) -> Callable[[], float]: ...
-
-    def summaries(self) -> dict[str, Summary]: ...
-
-    def save_summary(self, key: str, summary: Summary) -> None: ...
+from dost_plugin.store.conversation import is_blanked
+from dost_plugin.store.journal import Journal
 
 
 class Summaries:
-    """The `SummaryService` of one session. At most one is being written at a time."""
+    """The `SummaryService` of one session. It writes one summary at a time."""
 
     complete = staticmethod(summarise)
 
-    def __init__(self, shelf: Shelf, notify: Callable[[str], None]) -> None:
-        self._shelf = shelf
+    def __init__(self, journal: Journal, notify: Callable[[str], None]) -> None:
+        self._journal = journal
         self._notify = notify
         self._writer: threading.Thread | None = None
         self._started = ""
 
     def of(self, history: Sequence[Step]) -> list[Summary]:
-        stored = self._shelf.summaries().items()
-        mine = (s for key, s in stored if s.last < len(history) and history[s.last].key == key)
-        return sorted(
-            (summary for summary in mine if _holds(summary, history)), key=lambda summary: summary.last
-        )
+        try:
+            stored = self._journal.summaries()
+        except StoreError:
+            # The backstop must be able to write a digest during an outage too.
+            return []
+        summaries = [summary for key, summary in stored.items() if _is_about(history, key, summary)]
+        return sorted(summaries, key=lambda summary: summary.last)
 
     def latest(self, history: Sequence[Step]) -> Summary | None:
         return next((summary for summary in reversed(self.of(history)) if summary.text), None)
@@ -56,14 +50,17 @@ class Summaries:
 
         def run() -> None:
             try:
-                self._shelf.save_summary(key, write(self._shelf.clock()))
-            except Exception as error:  # nothing above this thread would report it
+                self._journal.save_summary(key, write(self._journal.clock()))
+            except Exception as error:  # Nothing else would report an error on this thread.
                 self._notify(f"The summary was lost: {error} The digest serves without it.")
 
         self._writer = threading.Thread(target=run, name="dost-summary", daemon=True)
         self._writer.start()
 
 
-def _holds(summary: Summary, history: Sequence[Step]) -> bool:
+def _is_about(history: Sequence[Step], key: str, summary: Summary) -> bool:
+    """Whether the summary was written from these steps, and not from a run that got other results."""
+    if summary.last >= len(history) or history[summary.last].key != key:
+        return False
     pairs = zip(history, summary.contents, strict=False)
     return all(step.content.startswith(content) or is_blanked(step) for step, content in pairs)

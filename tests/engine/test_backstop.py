@@ -102,12 +102,12 @@ def test_a_host_that_cannot_run_dosts_tools_never_hears_of_them(api, preset):
 @pytest.mark.parametrize("window", [8_000, 32_000])
 def test_claude_codes_compaction_fits_ends_with_its_instructions_and_changes_no_state(window):
     agent = Agent(window=window).user("Go.").reads(20, 150, thinking="Hm.").read("huge", 3_000)
-    before = agent.dost.engine.journal("s").records()
+    before = agent.dost.journal("s").records()
     agent.history[-1]["content"].append(agent.text(CRITICAL))
     request = agent.send(kind="compaction")
     assert size(request) <= 0.75 * window
     assert request.body["messages"][-1]["content"][-1] == agent.text(CRITICAL)
-    assert agent.dost.engine.journal("s").records() == before
+    assert agent.dost.journal("s").records() == before
 
     agent.history = []
     assert "[DOST" not in agent.user("The work so far: twenty files were read.").send().text

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from dost_plugin import Dost
-from dost_plugin.core.conversation import MOST_NESTING
+from dost_plugin.core.conversation import MAX_NESTING
 from dost_plugin.hosts import all_hosts
 from dost_plugin.transport.sessions import recognise
 from tests.support.agent import APIS, Agent, size, source, tool
@@ -55,7 +55,7 @@ def test_captured_requests_are_equal_and_nothing_is_stored_when_off(name, switch
 def test_captured_requests_are_equal_when_no_strategy_runs(name):
     notices = []
     tiers = {"rules": {}, "judgment": {}}
-    for strategy, (tier, *_) in Dost({}).engine.plugins.sections().items():
+    for strategy, (tier, *_) in Dost({}).plugins.sections().items():
         tiers[tier][strategy] = False
     dost = Dost(tiers, notify=notices.append)
     for body, api, (session, kind) in captured(name):
@@ -145,7 +145,7 @@ def test_a_10_mb_result_on_one_line_is_clipped_and_then_folded(unit):
     assert "[DOST: end of the record" in agent.request.text
 
 
-@pytest.mark.parametrize("levels", [MOST_NESTING + 1, 5_000])
+@pytest.mark.parametrize("levels", [MAX_NESTING + 1, 5_000])
 def test_a_request_nested_past_the_limit_passes_through_and_the_user_is_told_once(levels):
     block = []
     for _ in range(levels):
@@ -155,7 +155,7 @@ def test_a_request_nested_past_the_limit_passes_through_and_the_user_is_told_onc
     messages = [{"role": "user", "content": [{"type": "hologram", "depth": block}]}]
     for _ in range(2):
         assert dost.before_request({"model": "gpt-5.5", "messages": messages})["messages"] is messages
-    assert [f"more than {MOST_NESTING} levels" in notice for notice in notices] == [True]
+    assert [f"more than {MAX_NESTING} levels" in notice for notice in notices] == [True]
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -206,4 +206,4 @@ def test_outcomes_and_usage_count_where_dost_is_on_for_one_model_alone():
     agent = Agent("chat", {"enabled": False, "models": {"gpt-*": {"enabled": True}}}).user("Go.")
     agent.send()
     agent.dost.report_usage({"prompt_tokens": 400}, agent.session)
-    assert agent.dost.engine.journal(agent.session).record().usage.input == 400
+    assert agent.dost.journal(agent.session).record().usage.input == 400

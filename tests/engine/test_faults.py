@@ -42,7 +42,7 @@ def test_a_store_that_cannot_be_made_leaves_requests_alone_until_they_would_over
     assert len(agent.notices) == 1
 
 
-@pytest.mark.parametrize("methods", [WRITES, READS + WRITES, ("put",)])
+@pytest.mark.parametrize("methods", [WRITES, READS + WRITES, ("append",)])
 def test_an_outage_sends_the_last_good_view_and_recovery_stores_what_was_missed(methods):
     agent = folded()
     before = agent.request
@@ -66,7 +66,7 @@ def test_a_new_process_with_no_store_still_fits_a_bound_history_twice_the_window
 
 def test_a_corrupt_store_is_set_aside_and_the_history_is_stored_again():
     agent = folded()
-    agent.dost.engine.store().close()
+    agent.dost.store().close()
     store_file().write_bytes(b"not a database" * 100)
     assert size(agent.reads(2, prefix="more", thinking="Hm.").request) <= 9_000
     assert source("file0") in agent.ask("recall", {"handle": "m2"})
@@ -76,7 +76,7 @@ def test_a_corrupt_store_is_set_aside_and_the_history_is_stored_again():
 
 def test_a_newer_store_is_left_as_it_is():
     agent = folded()
-    agent.dost.engine.store().close()
+    agent.dost.store().close()
     with closing(sqlite3.connect(store_file())) as db:
         db.execute("PRAGMA user_version = 99")
     written = store_file().read_bytes()
@@ -90,7 +90,7 @@ def test_a_newer_store_is_left_as_it_is():
 def test_a_session_forgotten_while_it_runs_holds_only_what_its_history_still_does():
     agent = folded()
     agent.branch().user("A subagent's secret.").send()
-    agent.dost.engine.store().forget("s")
+    agent.dost.store().forget("s")
     assert agent.ask("recall", {"query": "secret"}).startswith("Error")
     agent.read("more", thinking="Hm.")
     assert source("file0") in agent.ask("recall", {"handle": "m2"})
@@ -99,14 +99,15 @@ def test_a_session_forgotten_while_it_runs_holds_only_what_its_history_still_doe
 
 
 def test_a_store_that_is_emptied_in_the_middle_of_a_request_is_filled_again(monkeypatch):
-    agent, put = folded(), SqliteStore.put
+    agent = folded()
+    append = SqliteStore.append
 
-    def forget_first(store, session, rows, now):
-        monkeypatch.setattr(SqliteStore, "put", put)
+    def forget_first(store, session, *arguments):
+        monkeypatch.setattr(SqliteStore, "append", append)
         store.forget(session)
-        put(store, session, rows, now)
+        return append(store, session, *arguments)
 
-    monkeypatch.setattr(SqliteStore, "put", forget_first)
+    monkeypatch.setattr(SqliteStore, "append", forget_first)
     agent.send()
     assert source("file0") in agent.ask("recall", {"handle": "m2"})
     assert_every_handle_can_be_recalled(agent)
@@ -127,7 +128,7 @@ def test_an_unused_session_expires_and_is_stored_again_if_it_resumes():
     new.session, new.now = "new", old.now + 31 * 86_400
     new.send()
     new.dost.close()
-    assert list(new.dost.engine.store().sessions()) == ["new"]
+    assert list(new.dost.store().sessions()) == ["new"]
     old.now = new.now
     old.read("more", thinking="Hm.")
     assert source("file0") in old.ask("recall", {"handle": "m2"})
@@ -173,5 +174,5 @@ def test_an_idle_session_leaves_memory_and_goes_on_from_the_store():
     other.session, other.now = "other", agent.now
     agent.now += 3_600
     other.send()
-    assert agent.dost.engine.last_record("s") is None
+    assert [session.name for session in agent.dost._sessions.in_memory()] == ["other"]
     assert agent.send().body == before.body

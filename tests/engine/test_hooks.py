@@ -184,4 +184,4 @@ def test_a_folds_text_finds_a_step_in_view_wherever_it_was_asked_to_go():
         def before_request(self, request):
             return [Fold(1, 1, "[DOST: cut]", after=-5, urgent=True)] * (len(request.history) > 2)
 
-    assert "[DOST: cut]" in Agent(strategies=[Astray]).user("Go.").reads(2).send().messages[1].text
+    assert "[DOST: cut]" in Agent(strategies=[Astray]).user("Go.").reads(2).send().text

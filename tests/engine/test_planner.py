@@ -34,7 +34,7 @@ def report(agent, tokens, cached=None, **more):
 
 
 def sweep(agent):
-    journal = agent.dost.engine.journal(agent.session)
+    journal = agent.dost.journal(agent.session)
     journal.set_controls(replace(journal.controls(), sweep=1))
 
 
@@ -148,7 +148,7 @@ def test_a_retry_gets_the_same_view_and_is_counted_once(preset):
         assert (agent.record.figures.tokens, agent.record.figures.cached) == (figures.tokens, figures.cached)
         agent.read(f"file{number % 11}", 90, request=first, thinking="Hm.")
     assert agent.rewrites
-    assert len(agent.dost.engine.journal("s").records()) == 14
+    assert len(agent.dost.journal("s").records()) == 14
 
 
 def test_markers_of_an_hour_keep_that_lifetime_when_one_is_folded():

@@ -155,7 +155,7 @@ def test_a_chat_call_of_an_unknown_type_stays_whole_and_the_rest_is_pruned():
 def test_previous_response_id_passes_through(field):
     agent = Agent("responses", **{field: "resp_1"}).user("Go on.")
     assert agent.send().body == agent.body()
-    assert not agent.dost.engine.store().sessions()
+    assert not agent.dost.store().sessions()
 
 
 @pytest.mark.parametrize("place", ["conversation", "system"])

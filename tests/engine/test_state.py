@@ -18,7 +18,7 @@ def compressed(api="messages"):
 
 
 def is_compressed(request):
-    return SUMMARY in request.messages[1].text and "file1_30 " not in request.text
+    return f"<summary>\n{SUMMARY}" in request.text and "file1_30 " not in request.text
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -70,7 +70,7 @@ def test_summaries_and_handles_survive_a_blanked_result_and_a_new_date():
     agent.system += " Today is Tuesday."
     request = agent.send()
     assert is_compressed(request)
-    assert request.results[0].text == "[Old tool result content cleared]\n[m5]"
+    assert request.results[0].text.startswith("[Old tool result content cleared]\n[m5]")
     agent.restart()
     assert source("file3") in agent.ask("recall", {"handle": "m5"})
 
@@ -78,7 +78,7 @@ def test_summaries_and_handles_survive_a_blanked_result_and_a_new_date():
 @pytest.mark.parametrize("kind", ["side", "turn"])
 def test_a_title_request_between_two_turns_is_unchanged_and_changes_no_state(kind):
     agent = compressed().answer()
-    before, journal = agent.request, agent.dost.engine.journal("s")
+    before, journal = agent.request, agent.dost.journal("s")
     stored = journal.records(), len(journal.archive().steps), journal.record()
     title = agent.branch().user("Give this thread a title: Fix the build.")
     title.fields = {"model": "claude-haiku-4-5"}

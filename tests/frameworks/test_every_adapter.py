@@ -43,9 +43,7 @@ def extends(later, earlier):
 
 
 def records(agent):
-    return [
-        r for session in agent.dost.engine.store().sessions() for r in agent.dost.journal(session).records()
-    ]
+    return [r for session in agent.dost.store().sessions() for r in agent.dost.journal(session).records()]
 
 
 @pytest.mark.parametrize(("library", "api", "mode"), list(product(AGENTS, APIS, MODES)))
@@ -164,7 +162,7 @@ def test_the_session_follows_the_frameworks_own_id(provider, library, api, mode)
     first.turn("Read alpha.")
     second.turn("Is this a new history?")
     other.turn("Read alpha.")
-    counts = {name: len(first.dost.journal(name).records()) for name in first.dost.engine.store().sessions()}
+    counts = {name: len(first.dost.journal(name).records()) for name in first.dost.store().sessions()}
     assert sorted(counts.values()) == [1, 3]
     if library != "openai-agents":  # The Agents SDK gives out only a hash of its id.
         assert counts == {"one": 3, "two": 1}

@@ -58,8 +58,8 @@ class Team:
         return self.provider.requests[-1]
 
     def records(self):
-        engine = Dost({"store": self.redis.url}).engine
-        return {session: engine.journal(session).records() for session in engine.store().sessions()}
+        dost = Dost({"store": self.redis.url})
+        return {session: dost.journal(session).records() for session in dost.store().sessions()}
 
     def wait_for_usage(self):
         self.wait_for(lambda: all(record.usage for records in self.records().values() for record in records))
@@ -163,7 +163,7 @@ def running(installed, tmp_path_factory):
 
 @pytest.fixture
 def team(running):
-    store = Dost({"store": running.redis.url}).engine.store()
+    store = Dost({"store": running.redis.url}).store()
     for session in store.sessions():
         store.forget(session)
     running.provider.rejected.clear()
@@ -205,8 +205,8 @@ def test_a_session_id_is_private_to_its_key(team):
     seen = team.post("chat", request("chat", "gpt", STEPS), "bob", session="shared")
     assert "secret" not in seen.text
     team.wait_for_usage()
-    engine = Dost({"store": team.redis.url}).engine
-    held = [json.dumps(engine.store().table(session, "steps")) for session in team.records()]
+    dost = Dost({"store": team.redis.url})
+    held = [json.dumps(dost.store().table(session, "steps")) for session in team.records()]
     assert sorted("secret" in steps for steps in held) == [False, True]
     assert not any("sk-ann" in session or "sk-bob" in session for session in team.records())
 

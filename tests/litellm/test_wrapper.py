@@ -70,7 +70,7 @@ class Agent:
         if streamed:
             self.chunks = list(result)
             result = litellm.stream_chunk_builder(self.chunks)
-        if self.dost.engine.settings():  # left to itself, LiteLLM edits the messages that it is given
+        if self.dost.settings():  # left to itself, LiteLLM edits the messages that it is given
             assert repr(self.messages) == before
         return result
 
@@ -283,7 +283,7 @@ def test_reported_usage_reaches_the_figures(provider):
     provider.script = in_order(read("alpha"), RECALL, "Read.")
     agent = Agent(provider, "sync stream", dost_session="s")
     agent.turn("Go.")
-    reported = [record.usage.input for record in agent.dost.engine.journal("s").records()]
+    reported = [record.usage.input for record in agent.dost.journal("s").records()]
     assert reported == [request.tokens for request in provider.requests]
 
 

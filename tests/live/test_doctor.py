@@ -31,7 +31,7 @@ def install_program(host, tmp_path):
 
 def test_it_says_whether_requests_arrive_and_leaves_no_session(host):
     assert findings("requests").startswith("warning: None has arrived")
-    assert not host.dost.engine.store().sessions()
+    assert not host.dost.store().sessions()
     host.send()
     assert findings("requests").startswith("ok: The latest arrived")
     dost("off")
@@ -75,7 +75,7 @@ def test_the_summary_model_is_judged_by_its_latest_call(host):
     dost("trust")
     host.send()
     assert "not yet called" in findings("models")
-    journal = host.dost.engine.journal("first")
+    journal = host.dost.journal("first")
     journal.save_summary("one", Summary(1, "", time=1))
     assert "gave no summary" in findings("models", healthy=False)
     journal.save_summary("two", Summary(2, "Done.", time=2))

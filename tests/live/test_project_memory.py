@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dost_plugin.store.journal import scoped
+from dost_plugin.store.names import scoped
 from dost_plugin.store.project import Project
 from tests.support.live import Host, dost
 
@@ -44,7 +44,7 @@ def test_a_tenants_project_pin_stays_the_tenants():
 def test_a_project_pin_breaks_no_cache_and_lists_no_sessions(host, monkeypatch):
     host.send()
     host.read("a")
-    monkeypatch.setattr(host.dost.engine.store(), "sessions", lambda: pytest.fail("a scan"))
+    monkeypatch.setattr(host.dost.store(), "sessions", lambda: pytest.fail("a scan"))
     dost("pin", "--project", "Metres")
     dost("pin", "Metres", "--session", "first")
     for name in "bcd":
@@ -126,7 +126,7 @@ def test_forget_clears_a_project_and_leaves_the_others(past, host, elsewhere):
     assert record.get("a.record") is None and pins(Host("new").send()) == []
     assert pins(Host("y", project=elsewhere).send()) == ["Abroad"]
     assert "all 4 stored sessions, the pins and tool records of 1 project" in dost("forget", "--all", "--yes")
-    assert not host.dost.engine.store().sessions()
+    assert not host.dost.store().sessions()
 
 
 def test_forget_clears_a_project_that_has_no_session_left():

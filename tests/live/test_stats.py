@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from dost_plugin.cli import main
 from dost_plugin.providers.usage import Usage
-from dost_plugin.store.journal import scoped
+from dost_plugin.store.names import scoped
 from tests.support.live import Host, dost, source
 
 DAY = 86_400

@@ -130,7 +130,7 @@ def test_forget_deletes_one_session_from_the_disk(host):
     host.now += 60
     host.compressed()
     assert "session first" in dost("forget")
-    assert list(host.dost.engine.store().sessions()) == ["second"]
+    assert list(host.dost.store().sessions()) == ["second"]
     assert "no request" in dost("recall", "alpha_77", "--session", "first", fails=True)
     assert "kept_77" in dost("recall", "kept_77")
     host.read("more")
@@ -142,9 +142,9 @@ def test_forget_all_asks_first_and_takes_damaged_stores_too(host):
     damaged = paths.home() / "store" / "damaged-1"
     damaged.mkdir()
     dost("forget", "--all", typed="n\n", fails=True)
-    assert host.dost.engine.store().sessions()
+    assert host.dost.store().sessions()
     dost("forget", "--all", "--yes")
-    assert not host.dost.engine.store().sessions()
+    assert not host.dost.store().sessions()
     assert not damaged.exists()
 
 

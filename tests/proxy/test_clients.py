@@ -51,7 +51,7 @@ def test_the_reply_arrives_the_request_shrinks_and_the_usage_is_kept(api, stream
     assert len(request.results) < 150
     assert request.tools == ["read"]  # this client could not run DOST's tools
     assert "recall" not in request.text
-    assert proxy.dost.engine.journal("s").record().usage.input == request.tokens
+    assert proxy.dost.journal("s").record().usage.input == request.tokens
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -105,7 +105,7 @@ def test_a_count_counts_the_view_and_like_a_title_changes_no_state():
     with Provider() as provider:
         with serving(provider.url) as proxy:
             ask(proxy.url, "messages", body)
-        before = proxy.dost.engine.journal("s").record()
+        before = proxy.dost.journal("s").record()
         with (
             serving(provider.url) as proxy,
             anthropic.Anthropic(base_url=proxy.url, api_key="made-up") as client,
@@ -115,14 +115,14 @@ def test_a_count_counts_the_view_and_like_a_title_changes_no_state():
             ask(proxy.url, "messages", title)
     assert counted.input_tokens == provider.requests[0].tokens
     assert provider.requests[1].body == title
-    assert proxy.dost.engine.journal("s").record() == before
+    assert proxy.dost.journal("s").record() == before
 
 
 def test_a_proxy_behind_another_leaves_its_views_alone(provider):
     with serving(provider.url) as far, serving(far.url) as near:
         ask(near.url, "chat", history("chat", 3))
     assert len(provider.requests) == 1
-    assert list(near.dost.engine.store().sessions()) == ["s"]
+    assert list(near.dost.store().sessions()) == ["s"]
 
 
 def test_with_dost_off_the_very_bytes_go_out():

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from dost_plugin.api import Dost
 from dost_plugin.cli import main
 from dost_plugin.retrieval.usage import HALF_LIFE, UsageRecord
-from dost_plugin.store.journal import scoped
+from dost_plugin.store.names import scoped
 from dost_plugin.store.project import Project
 from dost_plugin.testing import Chat
 from tests.support.agent import failing_store

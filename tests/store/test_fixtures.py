@@ -26,7 +26,7 @@ def test_a_store_of_each_format_opens_and_its_session_goes_on(version):
     notices = []
     dost = Dost(session["settings"], clock=lambda: session["time"], notify=notices.append)
 
-    journal = dost.engine.journal(session["id"])
+    journal = dost.journal(session["id"])
     assert len(journal.records()) == 17
     assert journal.record().usage.input > 0
     edits = journal.edits(journal.archive().history(journal.record().tip)).values()

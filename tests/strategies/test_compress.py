@@ -171,7 +171,7 @@ def test_when_handles_are_dealt_afresh_a_summary_stands_for_the_same_steps_or_no
     if blanked:
         chat.messages[-1] = {**chat.messages[-1], "content": "[Old tool result content cleared]"}
     if forgotten:
-        chat.dost.engine.store().forget(chat.session)
+        chat.dost.store().forget(chat.session)
     else:
         steer(chat, off=True)
         read(chat, "while_off")

@@ -213,6 +213,6 @@ def test_twenty_turns_of_debugging_stay_under_11600_tokens(summary_lines, answer
             sizes.append(obey(chat, chat.call(*call).send(), summary).tokens)
     history = copy.deepcopy(chat.messages)
     text = chat.send().text
-    raw = chat.dost.engine.last_record(chat.session).figures.raw_tokens
+    raw = chat.dost.journal(chat.session).record().figures.raw_tokens
     assert raw > 32_000 and max(sizes) <= 11_600 and chat.messages == history
     assert all(f"Now do part {number}." in text for number in range(1, 20))

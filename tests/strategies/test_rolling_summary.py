@@ -35,7 +35,7 @@ def talk(chat, numbers, *, reported=True, wait=True):
             chat.dost.on_turn_end(chat.session)
         chat.user(f"Question {n + 1}?").send()
         if wait:
-            chat.dost.engine.finish()
+            chat.dost.close()
     return read(chat, f"next{len(chat.messages)}", 2)
 
 
@@ -64,8 +64,8 @@ def test_it_is_stored_with_its_cost_and_a_restart_does_not_pay_again(model):
     talk(chat, (1, 2, 3))
     del chat.messages[-2:]
     assert NOTES in chat.restart().send().text
-    chat.dost.engine.finish()
-    (stored,) = chat.dost.engine.journal(chat.session).summaries().values()
+    chat.dost.close()
+    (stored,) = chat.dost.journal(chat.session).summaries().values()
     assert len(model.requests) == 1 and stored.input_tokens > 0 < stored.output_tokens
 
 
@@ -76,7 +76,7 @@ def test_a_job_lost_with_its_process_is_started_again(model, monkeypatch):
         dying.setattr("dost_plugin.store.summaries.Summaries.start", lambda *arguments: None)
         chat.dost.on_turn_end(chat.session)
     chat.restart().say("Answer 3.").user("Question 4?").send()
-    chat.dost.engine.finish()
+    chat.dost.close()
     assert NOTES in read(chat, "more").text
 
 
@@ -87,7 +87,7 @@ def test_no_request_waits_and_a_late_summary_waits_for_the_next_rewrite(model):
     assert raw(talk(chat, (1, 2, 3), wait=False)) == [1, 2, 3]
     assert not any(read(chat, name).rewrite for name in "ab")
     released.set()
-    chat.dost.engine.finish()
+    chat.dost.close()
     late = read(chat, "c")
     assert late.rewrite is None and NOTES not in late.text
     chat.now += 3_600

@@ -16,7 +16,8 @@ from tests.support.provider import Call, Reply, Rules, check, respond
 
 APIS = ("chat", "messages", "responses")
 ALL_APIS = (*APIS, "gemini")
-READS, WRITES = ("get", "table", "find", "sessions"), ("put", "reserve")
+READS = ("get", "get_many", "table", "find", "sessions")
+WRITES = ("put", "append", "reserve")
 MODELS = {
     "chat": "gpt-5.5",
     "messages": "claude-fable-5-1",
@@ -67,7 +68,7 @@ def size(request):
 
 @contextmanager
 def failing_store(methods=READS + WRITES):
-    def fail(*arguments):
+    def fail(*arguments, **keywords):
         raise StoreError("The store cannot be used: disk full.")
 
     with pytest.MonkeyPatch.context() as patch:

@@ -67,7 +67,7 @@ def obey(chat, sent, summary="Read the files; nothing in them needs a change."):
 
 def steer(chat, **controls):
     """What the live commands do."""
-    journal = chat.dost.engine.journal(chat.session)
+    journal = chat.dost.journal(chat.session)
     journal.set_controls(replace(journal.controls(), **controls))
 
 

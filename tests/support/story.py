@@ -191,7 +191,7 @@ class Story:
         self.agent.notices.clear()
 
     def sweep(self):
-        journal = self.agent.dost.engine.journal(self.agent.session)
+        journal = self.agent.dost.journal(self.agent.session)
         journal.set_controls(replace(journal.controls(), sweep=journal.controls().sweep + 1))
 
     def pin(self):

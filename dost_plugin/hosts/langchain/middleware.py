@@ -105,7 +105,7 @@ class DostMiddleware(AgentMiddleware[Any, Any]):
         own_names = {tool.name for tool in self.tools}
         if call.session is None and any(each["name"] in own_names for each in reply.tool_calls):
             # The tool runs in another node of the graph, and has no thread id by which to find its session.
-            reply.response_metadata[_SESSION_KEY] = call.prepared.session
+            reply.response_metadata[_SESSION_KEY] = call.prepared.id
 
     def _langchain_tool(self, tool: Tool) -> BaseTool:
         def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:

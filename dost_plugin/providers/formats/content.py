@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dost_plugin.core.conversation import MOST_NESTING, Json, Kind, strings
+from dost_plugin.core.conversation import MAX_NESTING, Json, Kind, strings
 from dost_plugin.reading.reminders import is_reminder
 
 JsonPath = tuple[int | str, ...]
@@ -73,7 +73,7 @@ class WirePart:
     """The provider has signed the reply that holds it."""
 
 
-def clone(value: T, levels: int = MOST_NESTING) -> T:
+def clone(value: T, levels: int = MAX_NESTING) -> T:
     """Copy a JSON value. This is several times quicker than `deepcopy`."""
     if levels < 0:
         raise RecursionError

@@ -169,8 +169,7 @@ def _user_texts(view: View) -> dict[int, str]:
     texts: dict[int, str] = {}
     for fold in view.folds:
         if fold.user_text:
-            place = fold.first - 1 if fold.digest else fold.anchor
-            before = next(index for index in range(place, -1, -1) if view.shows(index))
+            before = view.user_text_step(fold)
             texts[before] = f"{texts.get(before, '')}\n\n{fold.user_text}".lstrip()
     return texts
 

@@ -2,6 +2,8 @@
 planner:
   timing: at_limit
 rules:
+  tidy:
+    clip: false
   tool_selection: off
 judgment:
   compress: off

@@ -18,6 +18,8 @@ def forget(project: bool, everything: bool, leftovers: bool, yes: bool, session:
     from dost_plugin.reports.sessions import project_of
     from dost_plugin.store import forgetting
     from dost_plugin.store.project import PREFIX
+    from dost_plugin.store.windows import WINDOWS_PREFIX
+    from dost_plugin.transport.daemon.state import remove_stored_credentials
 
     sessions = stored_sessions()
     stored = sessions.store.sessions()
@@ -25,7 +27,8 @@ def forget(project: bool, everything: bool, leftovers: bool, yes: bool, session:
     if everything:
         names = list(stored)
         projects = sum(name.startswith(PREFIX) for name in names)
-        what = f"all {_count(len(names) - projects, 'stored session')}"
+        others = sum(name.startswith((PREFIX, WINDOWS_PREFIX)) for name in names)
+        what = f"all {_count(len(names) - others, 'stored session')}"
         if projects:
             what += f", the pins and tool records of {_count(projects, 'project')}"
     elif project:
@@ -46,6 +49,7 @@ def forget(project: bool, everything: bool, leftovers: bool, yes: bool, session:
         what += f", with {_count(len(damaged), 'damaged store')} that DOST had set aside"
     if (everything or project) and not yes and (damaged or stored.keys() & names):
         click.confirm(f"Delete {what}? (--yes skips this question)", abort=True)
+    remove_stored_credentials()
     forgetting.forget(sessions.store, names, paths.home())
     say(f"Deleted {what}. A session that goes on is stored again, from the history that its host sends.")
 

@@ -59,11 +59,15 @@ class Calibration:
     ceiling_reply: int = 0
     """The reply that was asked for then. Many providers count it, so a shorter one leaves more room."""
 
-    def after_refusal(self, record: Record, head: Head) -> "Calibration":
+    def after_refusal(self, record: Record, head: Head, window: int, prompt_tokens: int) -> "Calibration":
+        """`window` is the one in force from now on, and `prompt_tokens` the provider's count, or 0."""
+        figures = record.figures
+        ratio = prompt_tokens / (figures.tokens + figures.reserved)
         return replace(
             self,
-            ceiling=int(SHARE_AFTER_REFUSAL * record.figures.tokens),
-            ceiling_window=record.figures.window,
+            ratios=(*self.ratios[-4:], round(ratio, 3)) if is_plausible(ratio) else self.ratios,
+            ceiling=int(SHARE_AFTER_REFUSAL * figures.tokens),
+            ceiling_window=window,
             ceiling_reply=head.reply_tokens,
         )
 

@@ -15,6 +15,7 @@ from dost_plugin.engine.results import PreparedRequest
 from dost_plugin.providers.formats.parsing import Body, parse_steps
 from dost_plugin.providers.formats.rendering import without_thinking
 from dost_plugin.providers.models import profile
+from dost_plugin.providers.refusals import stated_prompt_tokens, stated_window
 from dost_plugin.store.conversation import Conversation
 from dost_plugin.store.journal import Journal
 from dost_plugin.store.record import NO_STORE, SWITCHED_OFF
@@ -94,9 +95,25 @@ def _is_side_question(context: SessionContext, conversation: Conversation, optio
 
 
 def _learn_from_refusal(context: SessionContext, conversation: Conversation, options: RequestOptions) -> None:
-    if options.overflowed and options.purpose == "turn" and conversation.last:
-        model = conversation.head.model
-        calibration = context.calibration(model).after_refusal(conversation.last, conversation.head)
+    """Remembers the window that a refusal states, and keeps this session's views below the refused one."""
+    if not options.overflowed:
+        return
+    refusal = options.overflowed if isinstance(options.overflowed, str) else ""
+    model = conversation.head.model
+    assumed = options.window or profile(model, context.config.model).window
+    windows = context.session.windows
+    stated = stated_window(refusal)
+    if stated and stated < windows.window(options.server, model, assumed):
+        windows.remember(options.server, model, assumed, stated)
+        context.notify(
+            f"The server says that {model!r} has a window of {stated:,} tokens, so DOST now keeps requests "
+            "within that. If you give the server a larger one, set `model.window` in DOST's settings."
+        )
+    if options.purpose == "turn" and conversation.last:
+        window = windows.window(options.server, model, assumed)
+        calibration = context.calibration(model).after_refusal(
+            conversation.last, conversation.head, window, stated_prompt_tokens(refusal)
+        )
         context.session.journal.put(context.set_calibration(model, calibration))
 
 
@@ -152,9 +169,10 @@ def _set_up(
         conversation.indexes = {}
 
     model = profile(head.model, config.model)
-    if model.guess:
+    assumed = options.window or model.window
+    window = session.windows.window(options.server, head.model, assumed, from_memory=keep_previous)
+    if model.guess and window == assumed:
         context.notify(model.guess)
-    window = options.window or model.window
     now = session.journal.clock()
     return RequestSetup(toolbox, settings_key, stages, window, options.reserved, now, holdout, held_out)
 

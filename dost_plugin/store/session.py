@@ -48,6 +48,7 @@ from dost_plugin.store.names import is_unnamed, scope_of
 from dost_plugin.store.project import Project
 from dost_plugin.store.record import Record, apply_records, edits_after
 from dost_plugin.store.summaries import Summaries
+from dost_plugin.store.windows import StatedWindows
 
 _MAX_CONVERSATIONS = 16
 
@@ -61,6 +62,7 @@ class Session:
         self.lock = threading.RLock()
         self.summaries = Summaries(journal, notify)
         self.project = Project(journal, project)
+        self.windows = StatedWindows(journal)
         self.arrivals = Arrivals()
         self.conversations: dict[str, Conversation] = {}
         """By the key of their first step, with the most recent last."""

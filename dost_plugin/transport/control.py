@@ -91,7 +91,7 @@ class Control:
             window=window,
             kind=kind,
             offer_tools=False,  # The body already declares those of DOST's tools that this agent may use.
-            overflowed=bool(refusal),
+            overflowed=refusal or False,
             subagent=subagent,
             host=self._host,
         )

@@ -31,12 +31,14 @@ class GatewayRequest:
         default_host: str = "",
         tenant: str | None = None,
         offer_tools: bool = False,
+        server: str = "",
     ) -> None:
         """
         host: the sender's name, if the gateway knows it. Otherwise it is the one of `hosts` that the
             request shows, or else `default_host`.
         tenant: who is calling, where one gateway serves people whose sessions must stay apart.
         offer_tools: the gateway answers DOST's tools. Otherwise the model gets only the client's.
+        server: the base URL that the request will be sent to, if the gateway knows it.
         """
         self.body = body
         self.prepared: PreparedRequest | None = None
@@ -45,6 +47,7 @@ class GatewayRequest:
         self._api = api
         self._window = window
         self._tenant = tenant
+        self._server = server
         self._offer_tools = offer_tools
         self._metrics: TurnMetrics | None = None
 
@@ -64,10 +67,10 @@ class GatewayRequest:
         if self._split:
             self.kind = "turn" if self._split.current else "count"
 
-    def view(self, *, overflowed: bool = False) -> Json:
+    def view(self, *, overflowed: bool | str = False) -> Json:
         """Return the body to forward. If DOST changes nothing, that is `self.body` itself.
 
-        overflowed: the provider has just refused the previous view as too long.
+        overflowed: the text with which the provider has just refused the previous view as too long.
         """
         started = time.perf_counter()
         if self._split:
@@ -84,6 +87,7 @@ class GatewayRequest:
             overflowed=overflowed,
             subagent=self._subagent,
             host=self._host,
+            server=self._server,
         )
         self.prepared = prepared
 

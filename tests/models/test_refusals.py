@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from dost_plugin.providers.refusals import says_too_long
+from dost_plugin.providers.refusals import says_too_long, stated_window
 from tests.proxy.serving import history, serving
 from tests.support.provider import Provider, Rejected, in_order
 
@@ -64,3 +64,22 @@ def test_only_a_refusal_for_length_is_tightened_and_sent_once_more(error, status
         reply = httpx.post(f"{proxy.url}/v1/chat/completions", json=history("chat", 12), timeout=60)
     sizes = [request.tokens for request in provider.requests]
     assert (len(set(sizes)), max(sizes), reply.is_success) == (tries, sizes[0], tries == 2)
+
+
+@pytest.mark.parametrize("provider", TOO_LONG)
+def test_the_window_is_read_wherever_a_refusal_states_it(provider):
+    assert stated_window(TOO_LONG[provider]) == (8000 if "8000" in TOO_LONG[provider] else None)
+
+
+@pytest.mark.parametrize(
+    ("error", "window"),
+    [
+        ('{"type":"exceed_context_size_error","n_prompt_tokens":40031,"n_ctx":32768}', 32768),
+        ("{'message': 'exceeds the available context size', 'n_ctx': 32768}", 32768),
+        ("This model's maximum context length is 32,768 tokens. However, you requested 40,000.", 32768),
+        ("The model is loaded with context length of only 4096 tokens", 4096),
+        ("Request payload size exceeds the limit of 10485760 bytes.", None),
+    ],
+)
+def test_other_ways_to_state_a_window(error, window):
+    assert stated_window(error) == window

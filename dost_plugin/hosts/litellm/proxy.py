@@ -60,7 +60,7 @@ class Callback(CustomLogger):
     ) -> None:
         """A callback cannot send a request again, but it can see to it that the client's next try fits."""
         if is_too_long(kwargs.get("exception")) and (tighten := kwargs.pop(_TIGHTEN, None)):
-            await to_thread(tighten)
+            await to_thread(tighten, str(kwargs["exception"]))
 
     def _rewrite(self, data: Json, api: Any, tenant: str, team: str | None) -> None:
         # These details come back as `kwargs` when the reply is logged, and are freed with the request.
@@ -93,7 +93,7 @@ class Callback(CustomLogger):
             data.update({key: to_json(value) for key, value in view.items() if key != "model"})
         if gateway.kind == "turn" and not is_view:
             details[_REPORT] = lambda usage: gateway.report_usage(usage)
-            details[_TIGHTEN] = lambda: gateway.view(overflowed=True)
+            details[_TIGHTEN] = lambda refusal: gateway.view(overflowed=refusal)
 
 
 def _named_session(data: Json) -> str:

@@ -19,10 +19,12 @@ from yarl import URL
 from dost_plugin import Dost
 from dost_plugin.core.errors import DostError, printable
 from dost_plugin.providers.formats import FORMATS
+from dost_plugin.providers.models import listed_name
 from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.gateway import GatewayRequest
 from dost_plugin.transport.proxy import bodies
 from dost_plugin.transport.proxy.endpoints import Endpoint, endpoint_at, is_model_request
+from dost_plugin.transport.proxy.llama_cpp import LlamaCppWindows
 from dost_plugin.transport.proxy.network import Network, is_loopback
 from dost_plugin.transport.proxy.replies import (
     Framing,
@@ -68,6 +70,7 @@ class Relay:
         hosts: Sequence[ProxyClient],
         client: aiohttp.ClientSession,
         workers: Workers,
+        llama_cpp: LlamaCppWindows,
         notify: Callable[[str], None],
     ) -> None:
         self._request = request
@@ -75,6 +78,8 @@ class Relay:
         self._hosts = hosts
         self._client = client
         self._workers = workers
+        self._llama_cpp = llama_cpp
+        self._loop = asyncio.get_running_loop()
         self._notify = notify
         self._wanted = request.rel_url if route.path is None else route.path
         self._url = route.upstream.locate(self._wanted, request.headers)
@@ -111,7 +116,9 @@ class Relay:
 
     async def _prune(self, dost: Dost, endpoint: Endpoint) -> None:
         sent = await read_body(self._request)
-        model_request = ModelRequest(dost, self._route, self._hosts, endpoint, self._request.headers, sent)
+        model_request = ModelRequest(
+            dost, self._route, self._hosts, endpoint, self._request.headers, sent, self._ask_window
+        )
         await self._send_view(dost, model_request)
         while model_request.tool_loop and await self._workers.run(model_request.answer_own_tools):
             await self._send_view(dost, model_request)
@@ -130,7 +137,7 @@ class Relay:
             too_long = await self._pass_back(answer, model_request)
         if not too_long:
             return
-        tighter = await self._view(model_request, overflowed=True)
+        tighter = await self._view(model_request, overflowed=too_long.decode(errors="replace"))
         if tighter not in (view, sent):
             async with self._send(_headers_for_view(headers, changed=True), tighter) as second_answer:
                 # An error's body cannot continue a stream that has begun, so then the first refusal does.
@@ -141,7 +148,7 @@ class Relay:
             await self._begin_response(answer)
             await self._response.write(too_long)
 
-    async def _view(self, model_request: "ModelRequest", *, overflowed: bool = False) -> bytes:
+    async def _view(self, model_request: "ModelRequest", *, overflowed: bool | str = False) -> bytes:
         """Return the bytes to forward. Whatever goes wrong in DOST, the request still goes out."""
         try:
             return await self._workers.run(partial(model_request.view, overflowed=overflowed))
@@ -232,7 +239,16 @@ class Relay:
         async with self._client.request(
             method, self._url, headers=headers, data=data, allow_redirects=False, **options
         ) as answer:
+            self._llama_cpp.note_reply(upstream.url, answer.headers)
             yield answer
+
+    def _ask_window(self, model: str) -> int | None:
+        """Return the window that the server itself gives for a model. This is called on a worker thread."""
+        url = self._route.upstream.url
+        if not self._llama_cpp.may_ask(url, model_is_known=listed_name(model) is not None):
+            return None
+        asking = self._llama_cpp.window(url, model, self._request.headers, self._get)
+        return asyncio.run_coroutine_threadsafe(asking, self._loop).result(timeout=30)
 
     async def _get(self, url: URL, headers: Mapping[str, str]) -> tuple[int, bytes]:
         options = self._network.options(url)
@@ -265,6 +281,7 @@ class ModelRequest:
         endpoint: Endpoint,
         headers: Mapping[str, str],
         sent: bytes,
+        ask_window: Callable[[str], int | None],
     ) -> None:
         self.sent = sent
         self.session: str | None = None
@@ -279,12 +296,13 @@ class ModelRequest:
         self._hosts = hosts
         self._endpoint = endpoint
         self._headers = headers
+        self._ask_window = ask_window
         self._encoding = headers.get("Content-Encoding", "")
         self._parsed: dict[str, Any] = {}
         self._body: dict[str, Any] | None = None
         self._request: GatewayRequest | None = None
 
-    def view(self, *, overflowed: bool = False) -> bytes:
+    def view(self, *, overflowed: bool | str = False) -> bytes:
         """Return the bytes to forward. If DOST changes nothing, that is `sent` itself."""
         if self._request is None:
             self._parsed = bodies.parse(self.sent, self._encoding)
@@ -349,17 +367,19 @@ class ModelRequest:
             window=self._window(str(body.get("model") or "")),
             host=self._route.host.name if self._route.host else "",
             offer_tools=self.tool_loop is not None,
+            server=str(self._route.upstream.url),
         )
 
     def _window(self, model: str) -> int | None:
-        """Return the window that the host works to, unless DOST's own settings name one."""
+        """Return the window from DOST's settings or else the host's, but no more than the server has."""
         route = self._route
-        if route.host is None:
-            return None
         settings = self._dost.settings(model)
-        if settings is None or settings.model.window:
+        if settings is None:
             return None
-        return route.host.window(model, self._headers, route.env, route.window)
+        window = settings.model.window
+        if route.host and not window:
+            window = route.host.window(model, self._headers, route.env, route.window)
+        return min(filter(None, [window, self._ask_window(model)]), default=None)
 
 
 def _forwarded(headers: Mapping[str, str]) -> CIMultiDict[str]:

@@ -16,6 +16,7 @@ from aiohttp import web
 from dost_plugin.core.errors import DostError
 from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.proxy import bodies
+from dost_plugin.transport.proxy.llama_cpp import LlamaCppWindows
 from dost_plugin.transport.proxy.network import new_client
 from dost_plugin.transport.proxy.peers import is_own_user
 from dost_plugin.transport.proxy.relay import Relay
@@ -35,6 +36,7 @@ class Proxy:
         """
         self._hosts = hosts
         self._self_checking_paths = self_checking_paths
+        self._llama_cpp = LlamaCppWindows()
         self._workers = Workers()
         self._notices_given: set[tuple[int, str]] = set()
         self._is_own_connection: WeakKeyDictionary[object, bool] = WeakKeyDictionary()
@@ -92,7 +94,9 @@ class Proxy:
             if not isinstance(route, Route):
                 return route
             notify = partial(self._notify_once, route)
-            return await Relay(request, route, self._hosts, client, self._workers, notify).run()
+            return await Relay(
+                request, route, self._hosts, client, self._workers, self._llama_cpp, notify
+            ).run()
         except (bodies.TooLarge, web.HTTPRequestEntityTooLarge):
             limit = bodies.MAX_BYTES // 2**20
             return refusal(413, f"The request is larger than DOST's limit of {limit} MiB.")

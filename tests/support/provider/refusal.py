@@ -15,14 +15,16 @@ class Rules:
     converse: bool = False  # Bedrock's Converse
     signed_calls: bool = False  # Gemini
     counts_reply: bool = False  # the window must hold `max_tokens` too
+    llama_cpp: bool = False  # answer as llama.cpp's server does: /props, its header and its refusal
 
 
 class Rejected(Exception):
     """A refusal. A script may raise one to have it sent."""
 
-    def __init__(self, message, status=400, code=None, headers=None):
+    def __init__(self, message, status=400, code=None, headers=None, **fields):
         super().__init__(message)
         self.status, self.code, self.headers = status, code, headers or {}
+        self.fields = fields
 
 
 def require(condition, message):

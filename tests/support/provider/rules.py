@@ -38,6 +38,15 @@ def check(body, api, rules=None):
     size = request.tokens + rules.counts_reply * sum(body.get(name) or 0 for name in _REPLY_LIMITS)
     if rules.window and size > rules.window:
         window = rules.window
+        if rules.llama_cpp:
+            raise Rejected(
+                f"request ({size} tokens) exceeds the available context size ({window} tokens), "
+                "try increasing it",
+                code=400,
+                type="exceed_context_size_error",
+                n_prompt_tokens=size,
+                n_ctx=window,
+            )
         if api == "gemini":
             raise Rejected(
                 f"The input token count ({size}) exceeds the maximum number of tokens allowed ({window})."

@@ -44,6 +44,7 @@ class Provider(ThreadingHTTPServer):
         self.rejected = []  # the reason for each that did not
         self.counted = []  # those sent to count_tokens
         self.dropped = []  # those whose client left before the reply's end
+        self.fetched = []  # the path of each GET
         self.script_errors = []
         self.code_assist = {}  # the answers to Code Assist's other methods, by name
         self.code_assist_calls = []
@@ -71,9 +72,15 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             super().handle()
 
+    def version_string(self):
+        return "llama.cpp" if self.server.rules.llama_cpp else super().version_string()
+
     def do_GET(self):
+        self.server.fetched.append(self.path)
         if self.headers.get("Upgrade"):
             self._json({"error": {"message": "no websockets"}}, 426)
+        elif self.path == "/props" and self.server.rules.llama_cpp:
+            self._json({"default_generation_settings": {"n_ctx": self.server.rules.window}, "total_slots": 4})
         elif self.path.split("?")[0].endswith("/models"):
             self._json({"object": "list", "data": [], "models": []})
         else:
@@ -104,6 +111,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._answer(request)
         except Rejected as refusal:
             error = {"type": "invalid_request_error", "message": str(refusal), "code": refusal.code}
+            error |= refusal.fields
             self._json({"type": "error", "error": error}, refusal.status, refusal.headers)
 
     def _gemini(self, model, verb):

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from dost_plugin.core.view import View
     from dost_plugin.engine.results import PreparedRequest
     from dost_plugin.hosts.python.wrapping import wrap
-    from dost_plugin.settings.schema import StrategySettings
+    from dost_plugin.settings.prompts import read_prompt
+    from dost_plugin.settings.schema import Settings, StrategySettings
     from dost_plugin.settings.values import NEEDS_TRUST, Duration, Share, Tokens
 
 __all__ = [
@@ -63,6 +64,7 @@ __all__ = [
     "Request",
     "RewriteReason",
     "Schema",
+    "Settings",
     "Share",
     "Stage",
     "Step",
@@ -82,6 +84,7 @@ __all__ = [
     "hookimpl",
     "is_too_deep",
     "own_name",
+    "read_prompt",
     "strings",
     "wrap",
 ]

@@ -2,7 +2,11 @@
 
 import ast
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
+
+import dost_plugin
+import dost_plugin.reading
 
 PACKAGE = Path(__file__).parents[1] / "dost_plugin"
 
@@ -70,6 +74,23 @@ def test_built_in_strategies_have_only_what_a_plugin_has():
     known = {top(target) for module in IMPORTS if top(module) == "strategies" for target in IMPORTS[module]}
     assert "core" in known
     assert not known & {"engine", "store", "providers"}
+
+
+def test_built_in_strategies_import_only_documented_names():
+    """`retrieval` is the search behind `recall` and tool selection, and no service of the engine's."""
+    packages = (dost_plugin, dost_plugin.reading)
+    documented = [getattr(package, name) for package in packages for name in package.__all__]
+    undocumented = []
+    for module, tree in TREES.items():
+        for node in ast.walk(tree):
+            if top(module) != "strategies" or not isinstance(node, ast.ImportFrom):
+                continue
+            if node.module.startswith(("dost_plugin.core", "dost_plugin.settings", "dost_plugin.reading")):
+                for alias in node.names:
+                    value = getattr(import_module(node.module), alias.name)
+                    if not any(value is known for known in documented):
+                        undocumented.append((module, alias.name))
+    assert undocumented == []
 
 
 def test_adapters_reach_the_engine_only_through_dost():

@@ -13,10 +13,10 @@ from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.reasons import RewriteReason
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Strategy, Tool
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.reading import quoted, users_words
-from dost_plugin.settings import schema
 from dost_plugin.settings.prompts import read_prompt
+from dost_plugin.settings.schema import Settings as Config
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.strategies.spans import COMPRESSED, REFUSAL, Span, checksum, placed_spans, read_span
 
@@ -40,7 +40,7 @@ class Compress(Strategy):
     name = "compress"
     tier = "judgment"
 
-    def tool(self, config: schema.Settings) -> Tool:
+    def tool(self, config: Config) -> Tool:
         return Tool("compress", read_prompt("compress", config.prompts, {}), _PARAMETERS, role="handles")
 
     def answer(self, request: Request, arguments: Mapping[str, Any]) -> str:
@@ -106,7 +106,7 @@ def _make_fold(request: Request, span: Span, call_index: int) -> Fold:
         reason=RewriteReason.MODEL_COMPRESSED,
     )
     saving = request.view.tokens - request.view.with_edits(fold).tokens
-    if saving < _CALL_TOKENS + count(span.summary):
+    if saving < _CALL_TOKENS + count_tokens(span.summary):
         raise _RefusedError(
             f"{name} would not get smaller: it is short, already summarised or protected. "
             "Choose a longer run of finished steps, or carry on with the task."

@@ -12,7 +12,7 @@ from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.request import Request
 from dost_plugin.core.services import Summary
 from dost_plugin.core.strategy import Strategy
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.reading import one_line, quoted, users_words
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.settings.values import NEEDS_TRUST, Duration, Tokens
@@ -152,5 +152,7 @@ class _SummaryJob:
     def _room(self, model: str) -> int:
         """The tokens that are left for the conversation. The model may count a third more than DOST."""
         window = self._summaries.window(model) * 3 // 4 - self._settings.max_tokens
-        prompts = count("".join([self._system_prompt, *self._example, self._instructions, self._preamble]))
+        prompts = count_tokens(
+            "".join([self._system_prompt, *self._example, self._instructions, self._preamble])
+        )
         return max(min(self._settings.input_tokens, window) - prompts - 50, 100)

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from dost_plugin.core.conversation import Call, Step
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.reading import clip, hosts_words, subject, unwrapped, users_words
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{200,}+=*|(?:[A-Za-z0-9+/]{60,80}+\r?\n){3,}+")
@@ -43,11 +43,11 @@ def transcript(steps: Sequence[Step], failed: Collection[Call], tokens: int) -> 
     """Tell as much as fits, up to the last step's reply. The user's words after it open a new turn."""
     for detail in _DETAILS:
         whole = "\n".join(_lines(steps, failed, detail))
-        if count(whole) <= tokens:
+        if count_tokens(whole) <= tokens:
             return whole
     text = whole
-    length = len(whole) * tokens // count(whole)
-    while count(text) > tokens:
+    length = len(whole) * tokens // count_tokens(whole)
+    while count_tokens(text) > tokens:
         text = clip(whole, length)
         length = length * 4 // 5
     return text

@@ -14,7 +14,7 @@ from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.reasons import RewriteReason
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.core.view import View
 from dost_plugin.reading import clip
 from dost_plugin.settings.schema import StrategySettings
@@ -174,10 +174,10 @@ def _clip_part(request: Request, part: Part, tokens: int) -> Iterator[Edit]:
     else:
         # The original is clipped, not a shorter form whose note could fall into a gap.
         whole = part.text if part.tokens >= view.size(part) else view.text(part)
-        length = len(whole) * tokens // count(whole)
+        length = len(whole) * tokens // count_tokens(whole)
         text = clip(whole, length, request.recall_hint(step))
-        if count(text) > tokens:  # The lines that stayed are denser than the rest.
-            text = clip(whole, length * tokens * 9 // (10 * count(text)), request.recall_hint(step))
+        if count_tokens(text) > tokens:  # The lines that stayed are denser than the rest.
+            text = clip(whole, length * tokens * 9 // (10 * count_tokens(text)), request.recall_hint(step))
         yield Replace(part.at, text, reason=RewriteReason.WINDOW_FULL)
 
 

@@ -8,7 +8,7 @@ from dost_plugin.core.edits import Replace
 from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Strategy
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.reading import looks_again, polls, says_unchanged
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.strategies.arrival import Sections
@@ -42,7 +42,7 @@ class Deduplication(Strategy):
                 outcome = "failed, and " if has_failed else ""
                 hint = request.recall_hint(request.history[call.step])
                 note = f"[DOST: {outcome}superseded by the same call later.{hint}]"
-                if is_reference or view.size(call.result) > count(note):
+                if is_reference or view.size(call.result) > count_tokens(note):
                     yield Replace(call.result.at, note, reason="the same call was made again")
             elif not is_reference:
                 later = later_failures if has_failed else later_successes

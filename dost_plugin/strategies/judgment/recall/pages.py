@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from dost_plugin.core.conversation import Call, Part, Step
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.core.toolbox import own_name
 from dost_plugin.strategies.judgment.recall.headings import Headings, StoredSession, source_of
 
@@ -132,8 +132,8 @@ def _fill_pages(ranked: Sequence[_Passage], page_tokens: int) -> Iterator[dict[_
     page: dict[_Origin, list[_Passage]] = {}
     used = 0
     for passage in ranked:
-        text_tokens = count(passage.text) + 2
-        with_heading = text_tokens + count(passage.origin.heading)
+        text_tokens = count_tokens(passage.text) + 2
+        with_heading = text_tokens + count_tokens(passage.origin.heading)
         cost = text_tokens if passage.origin in page else with_heading
         if page and used + cost > page_tokens:
             yield page

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from dost_plugin.core.conversation import fingerprint, handle_number
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Strategy, Tool
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.reading import one_line
 from dost_plugin.retrieval.encoders import RECALL_ENCODER
-from dost_plugin.settings import schema
 from dost_plugin.settings.prompts import read_prompt
+from dost_plugin.settings.schema import Settings as Config
 from dost_plugin.settings.schema import StrategySettings
 from dost_plugin.settings.values import NEEDS_TRUST, Tokens
 from dost_plugin.strategies.judgment.recall.headings import Headings, StoredSession
@@ -36,7 +36,7 @@ class Recall(Strategy):
     name = "recall"
     tier = "judgment"
 
-    def tool(self, config: schema.Settings) -> Tool:
+    def tool(self, config: Config) -> Tool:
         description = read_prompt("recall", config.prompts, {})
         properties = {"handle": {"type": "string"}, "query": {"type": "string"}, "page": {"type": "integer"}}
         if getattr(config.judgment.get(self.name), "project", False):
@@ -96,7 +96,9 @@ def _recall_handle(request: Request, handle: str, query: str, page: int) -> str:
 
 
 def _page_of_text(text: str, page_tokens: int, page: int) -> str:
-    pages = list(split_text(text, page_tokens * len(text) // count(text))) if text else ["It is empty."]
+    pages = (
+        list(split_text(text, page_tokens * len(text) // count_tokens(text))) if text else ["It is empty."]
+    )
     if len(pages) == 1:
         return pages[0] if page == 1 else "Error: there is one page."
     if page > len(pages):

@@ -19,7 +19,7 @@ from dost_plugin.core.edits import Replace
 from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.request import Request
 from dost_plugin.core.strategy import Stage, Strategy
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.reading import (
     clip,
     command,
@@ -135,7 +135,7 @@ def _shrink_output(request: Request, part: Part, call: Call | None, original: st
 
     if call:
         for name, short in _short_forms(request, call, plain, shows_file=bool(files)):
-            if short != text and count(short) + _LEAST_SAVING <= count(plain):
+            if short != text and count_tokens(short) + _LEAST_SAVING <= count_tokens(plain):
                 text = short
                 reason = f"a shorter form: {name}"
 
@@ -144,7 +144,7 @@ def _shrink_output(request: Request, part: Part, call: Call | None, original: st
         # heading of a group of hits could fall into a gap.
         whole = checked(shorten_json(plain), plain) if "json" in request.settings.forms else plain
         clipped = _clip(request, part, whole)
-        if clipped != whole and _LEEWAY * count(clipped) < count(text):
+        if clipped != whole and _LEEWAY * count_tokens(clipped) < count_tokens(text):
             return clipped, CLIPPED
     return text, reason
 
@@ -174,7 +174,7 @@ def _is_too_long(request: Request, part: Part, text: str) -> bool:
     if not settings.clip or not request.recall_hint(request.history[part.at[0]]):
         return False
     limit = _LEEWAY * settings.max_tokens
-    return request.view.size(part) > limit and count(text) > limit
+    return request.view.size(part) > limit and count_tokens(text) > limit
 
 
 def _names_document(call: Call | None) -> bool:
@@ -189,6 +189,6 @@ def _clip(request: Request, part: Part, text: str) -> str:
     lines = text.split("\n")
     # A note explains the lines that follow it, so it must not fall into a gap.
     notes = {index for index, line in enumerate(lines) if line.startswith("[DOST: ") and len(line) < 2_000}
-    length = len(text) * request.settings.max_tokens // count(text)
+    length = len(text) * request.settings.max_tokens // count_tokens(text)
     hint = request.recall_hint(request.history[part.at[0]])
     return clip(text, length, hint, keep=source_lines(lines) | notes)

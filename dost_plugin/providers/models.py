@@ -82,7 +82,7 @@ def profile(model: str, overrides: ModelSettings) -> Profile:
     elif source and not {"window", "cache_read"} <= given.keys():
         guess = (
             f"The model {model!r} is not in litellm's table, so DOST assumes {source}: a window of "
-            f"{found.window:,} tokens unless the host reports one, and cached tokens at {found.cache_read:g} "
+            f"{found.window:,} tokens unless it is told one, and cached tokens at {found.cache_read:g} "
             "of the price. To correct that, set `model.window` and `model.cache_read` in DOST's settings."
         )
     else:

@@ -15,7 +15,7 @@ from dost_plugin.store.base import UnreadableSession
 from dost_plugin.store.journal import Journal
 from dost_plugin.store.names import tenant_of
 from dost_plugin.store.opening import open_store
-from dost_plugin.store.project import PREFIX, Project
+from dost_plugin.store.project import PREFIX, Project, root_of
 from dost_plugin.store.record import Record
 
 _IN_USE_FOR = 3600  # seconds after its latest request
@@ -134,10 +134,11 @@ class Sessions:
         """Whether the host ran in this repository or, outside any, in this folder or one above it."""
         if project is None:
             return False
-        repository = paths.repository(self.folder)
-        if paths.repository(Path(project)) != repository:
-            return False
-        return repository is not None or self.folder.is_relative_to(project)
+        root = root_of(str(self.folder))
+        if root_of(project) == root:
+            return True
+        in_repository = root != str(self.folder) or (self.folder / ".git").exists()
+        return not in_repository and self.folder.is_relative_to(project)
 
 
 def project_of(sessions: Sessions, name: str | None) -> Project:

@@ -2,14 +2,12 @@
 
 import json
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from dost_plugin import Dost, Fold, hookimpl
 from dost_plugin.reports.savings import describe_run
-from dost_plugin.store.project import Project
 from tests.support.live import Host, dost, source
 from tests.support.reports import sessions_in
 
@@ -157,9 +155,8 @@ def test_the_status_after_the_hosts_compaction_still_has_what_was_saved(host):
 
 
 def test_requests_in_an_unknown_format_are_counted(host):
-    project = Project(host.dost.journal(""), str(Path.cwd())).journal
-    row = {"time": time.time(), "host": "codex", "path": "/api/chat", "count": 3}
-    project.put({("passed_through", "key"): row})
+    for _ in range(3):
+        host.dost.count_unknown_format("/api/chat", "codex")
     assert "passed on 3 model requests unchanged" in dost("stats")
     host.read("a", 5)
     for options in ([], ["--project"], ["--all"]):

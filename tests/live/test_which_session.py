@@ -80,3 +80,11 @@ def test_status(host, tmp_path, monkeypatch):
 
 def test_a_projects_pin_is_prose_too(host):
     assert """don't say "x" -v""" in run("""pin --project don't say "x" -v""", "fresh")["output"]
+
+
+def test_folders_in_a_home_that_is_kept_in_git_are_not_one_project(scratch_home, monkeypatch):
+    for folder in (".git", "one", "two"):
+        (scratch_home / folder).mkdir()
+    Host("elsewhere", project=scratch_home / "one").send()
+    monkeypatch.chdir(scratch_home / "two")
+    assert "has seen no request from" in dost("context", fails=True)

@@ -155,3 +155,11 @@ def test_the_overview_names_the_files_that_were_left_out_unless_it_holds_no_cont
     assert overview_in("r.html")["leftOut"]["count"] == 1 and "stray.json" not in Path("r.html").read_text(
         "utf-8"
     )
+
+
+def test_captured_gemini_requests_are_replayed():
+    contents = [{"role": role, "parts": [{"text": source(role, 20)}]} for role in ("user", "model", "user")]
+    path = "/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse"
+    found = replayed(saved([{"path": path, "body": {"contents": contents[:n]}} for n in (1, 3)]), "--json")
+    assert (found["requests"], found["sessions"][0]["models"]) == (2, ["gemini-2.5-pro"])
+    assert found["dollars_without"] > 0

@@ -8,7 +8,7 @@ import pytest
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.transcripts import files as readers
-from dost_plugin.hosts.transcripts.saved import zstd
+from dost_plugin.hosts.transcripts.saved import SavedFile, zstd
 from tests.support.provider import Rules, check
 from tests.support.shared import SHARED, needs_shared
 
@@ -326,7 +326,7 @@ def test_messages_as_an_array_as_lines_and_in_a_body(tmp_path, api, messages):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.json", b"", "not a transcript"),
+        ("a.json", b"", "it is empty"),
         ("a.png", b"\x89PNG\r\n\x1a\n\0\0\xff", "neither JSON"),
         ("a.json", json.dumps([ASK]).encode(), "no reply"),
         ("a.json", json.dumps([ASK, ANSWER], indent=1).encode()[:-9], "cut off"),
@@ -466,3 +466,27 @@ def test_a_capture_may_carry_its_usage(tmp_path):
         "usage": {"prompt_tokens": 9},
     }
     assert usages(only(saved(tmp_path / "c.jsonl", [capture]))) == [(9, None, 0, 0)]
+
+
+@needs_shared
+@pytest.mark.parametrize("respell", [float, str])
+@pytest.mark.parametrize("name", ["claude-code-2.jsonl", "codex-1.jsonl", "opencode-1.json"])
+def test_token_counts_that_another_tool_respelled_read_the_same(tmp_path, name, respell):
+    def changed(value, in_usage=False):
+        if isinstance(value, dict):
+            return {key: changed(item, in_usage or "token" in key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [changed(item) for item in value]
+        return respell(value) if in_usage and isinstance(value, int) else value
+
+    original = SHARED / "transcripts" / name
+    copy = saved(tmp_path / "copy.jsonl", map(changed, SavedFile(original).records))
+    expected = [request.usage for request in only(original).requests]
+    assert any(expected) and [request.usage for request in only(copy).requests] == expected
+
+
+def test_times_in_milliseconds_are_not_taken_for_seconds(tmp_path):
+    messages = [{"role": role, "content": "Hi"} for role in ("user", "assistant") * 2]
+    times = [1_790_000_000_000 + 2_000 * number for number in range(4)]
+    transcript = only(saved(tmp_path / "s.json", [{"messages": messages, "times": times}]))
+    assert [request.time for request in transcript.requests] == [1_790_000_000, 1_790_000_004]

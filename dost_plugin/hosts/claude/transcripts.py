@@ -13,8 +13,13 @@ from pathlib import Path
 from dost_plugin.core.conversation import Json, strings
 from dost_plugin.core.errors import DostError
 from dost_plugin.core.tokens import count
-from dost_plugin.hosts.transcripts.saved import Place, SavedFile, one_hour_writes, reply_text
-from dost_plugin.providers.usage import read_usage
+from dost_plugin.hosts.transcripts.saved import (
+    Place,
+    SavedFile,
+    one_hour_writes,
+    recorded_usage,
+    reply_text,
+)
 from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript, parse_time
 
 _REQUEST_FIELDS = ("system", "tools", "max_tokens", "thinking")  # what DOST reads, besides the messages
@@ -80,7 +85,7 @@ class _Entry:
         """Give the request that this entry answers its reply and its usage."""
         request.reply = reply_text({"role": self.role, "content": self.blocks})
         counts = self.latest.get("usage") or {}
-        request.usage = read_usage(counts)
+        request.usage = recorded_usage(counts)
         request.written_long = one_hour_writes(counts)
         if request.usage and self.latest.get("stop_reason", "unknown") is None:
             # The usage was logged in mid-stream and has only the first few output tokens, so count the text.
@@ -206,7 +211,9 @@ class _Tree:
             elif link.entry:
                 self.sent.append((link, reply, self._times.get(agent, 0), agent))
             else:  # what it answered is not in the file, but it was paid for
-                self.transcript.add_side_request(message.get("model"), read_usage(message.get("usage") or {}))
+                self.transcript.add_side_request(
+                    message.get("model"), recorded_usage(message.get("usage") or {})
+                )
             link = _Link(reply, link)
         reply.blocks += blocks
         reply.latest = {**reply.latest, **message}

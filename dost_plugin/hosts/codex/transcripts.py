@@ -9,7 +9,13 @@ from pathlib import Path
 
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.transcripts.saved import Place, SavedFile, is_from_model, reply_text
+from dost_plugin.hosts.transcripts.saved import (
+    Place,
+    SavedFile,
+    is_from_model,
+    reply_text,
+    token_count,
+)
 from dost_plugin.providers.usage import Usage
 from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript, parse_time
 
@@ -157,7 +163,7 @@ class _Log:
 
     def _event(self, event: Json) -> None:
         if event["type"] in ("task_started", "turn_started"):
-            self.transcript.window = event.get("model_context_window") or self.transcript.window
+            self.transcript.window = token_count(event.get("model_context_window")) or self.transcript.window
             if self._meta.get("forked_from_id") and event.get("turn_id"):
                 # Ids are UUIDv7 and so sort by time: a turn older than the thread was copied into it.
                 self._inherited = event["turn_id"] < self._meta["id"]
@@ -181,13 +187,14 @@ class _Log:
         totals = info.get("total_token_usage") or last
         repeated = totals == self._last_totals
         self._last_totals = totals
-        if repeated or self._inherited or not last["input_tokens"]:
+        if repeated or self._inherited or not token_count(last["input_tokens"]):
             return
+        cached = last.get("cached_input_tokens")
         usage = Usage(
-            input=last["input_tokens"],
-            cached=last.get("cached_input_tokens"),
-            written=last.get("cache_write_input_tokens") or 0,
-            output=last.get("output_tokens") or 0,
+            input=token_count(last["input_tokens"]),
+            cached=None if cached is None else token_count(cached),
+            written=token_count(last.get("cache_write_input_tokens")),
+            output=token_count(last.get("output_tokens")),
         )
         if self._awaiting and not self._counts_early:
             self._awaiting.usage = usage

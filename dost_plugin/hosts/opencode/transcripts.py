@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.transcripts.saved import Place, SavedFile
+from dost_plugin.hosts.transcripts.saved import Place, SavedFile, token_count
 from dost_plugin.providers.usage import Usage
 from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript
 
@@ -106,7 +106,7 @@ class _Session:
             self._history += reply
 
     def _request(self, info: Json, parts: list[Json]) -> None:
-        time = info["time"]["created"] / 1000
+        time = float(info["time"]["created"]) / 1000
         body = {"model": info.get("modelID", ""), "messages": [sent.at(time) for sent in self._history]}
         reply = "\n".join(part["text"] for part in parts if part["type"] == "text")
         self.transcript.requests.append(RecordedRequest(body, "chat", time, usage=_usage(info), reply=reply))
@@ -166,11 +166,11 @@ class _Session:
 def _usage(info: Json) -> Usage | None:
     """OpenCode's `input` leaves out the cache. Some versions' `output` leaves out the reasoning."""
     tokens = info.get("tokens") or {}
-    read, written = ((tokens.get("cache") or {}).get(name) or 0 for name in ("read", "write"))
-    sent = (tokens.get("input") or 0) + read + written
-    output = tokens.get("output") or 0
-    if tokens.get("total", sent + output) > sent + output:
-        output += tokens.get("reasoning") or 0
+    read, written = (token_count((tokens.get("cache") or {}).get(name)) for name in ("read", "write"))
+    sent = token_count(tokens.get("input")) + read + written
+    output = token_count(tokens.get("output"))
+    if token_count(tokens.get("total")) > sent + output:
+        output += token_count(tokens.get("reasoning"))
     return Usage(sent, read, written, output) if sent else None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from dost_plugin.core.conversation import Json
-from dost_plugin.hosts.transcripts.saved import Place, SavedFile
+from dost_plugin.hosts.transcripts.saved import Place, SavedFile, token_count
 from dost_plugin.providers.usage import Usage
 from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript, parse_time
 
@@ -143,7 +143,7 @@ class _Tree:
             request = RecordedRequest(
                 context.body(message.get("model", "")), "chat", time, usage=usage, reply=text
             )
-            request.written_long = int((message.get("usage") or {}).get("cacheWrite1h") or 0)
+            request.written_long = token_count((message.get("usage") or {}).get("cacheWrite1h"))
             first = not self.transcript.requests
             self.transcript.complete = bool(context.sections) and (first or self.transcript.complete)
             self.transcript.requests.append(request)
@@ -190,6 +190,6 @@ def _usage(record: Json) -> Usage | None:
     """pi's `input` leaves out the cache, and its `output` includes reasoning."""
     counts = record.get("usage") or {}
     fresh, read, written, output = (
-        counts.get(n) or 0 for n in ("input", "cacheRead", "cacheWrite", "output")
+        token_count(counts.get(n)) for n in ("input", "cacheRead", "cacheWrite", "output")
     )
     return Usage(fresh + read + written, read, written, output) if fresh + read + written else None

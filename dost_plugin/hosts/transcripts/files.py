@@ -64,6 +64,8 @@ def _reader_of(file: SavedFile) -> Callable[[SavedFile], Iterator[Transcript]]:
         return generic.read_capture
     if generic.is_message_list(file):
         return generic.read_message_list
+    if not file.text.strip():
+        raise NoSessionError("it is empty")
     if file.skipped[NOT_JSON]:
         raise NoSessionError("it is neither JSON, JSON Lines nor a host's chat history")
     raise NoSessionError(

@@ -7,9 +7,14 @@ from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import all_hosts
 from dost_plugin.hosts.aider import prompt as aider
-from dost_plugin.hosts.transcripts.saved import SavedFile, is_from_model, one_hour_writes, reply_text
+from dost_plugin.hosts.transcripts.saved import (
+    SavedFile,
+    is_from_model,
+    one_hour_writes,
+    recorded_usage,
+    reply_text,
+)
 from dost_plugin.providers.formats import Api
-from dost_plugin.providers.usage import read_usage
 from dost_plugin.reports.replay.transcript import RecordedRequest, Transcript, parse_time
 from dost_plugin.transport.sessions import recognise
 
@@ -53,9 +58,11 @@ def _add_captured(transcript: Transcript, record: Json, time: float) -> None:
         transcript.skipped["request without messages"] += 1
         return
     if recognise(record.get("headers") or {}, body, path, all_hosts()).kind != "turn":
-        transcript.add_side_request(str(body.get("model") or ""), read_usage(counts))
+        transcript.add_side_request(str(body.get("model") or ""), recorded_usage(counts))
         return
-    request = RecordedRequest(body, api, time, usage=read_usage(counts), written_long=one_hour_writes(counts))
+    request = RecordedRequest(
+        body, api, time, usage=recorded_usage(counts), written_long=one_hour_writes(counts)
+    )
     if prompt := aider.take_apart(body):
         request.body = prompt.conversation
         request.reserved = prompt.lifted_tokens()
@@ -125,8 +132,10 @@ def _add_reply(request: RecordedRequest, message: Json) -> None:
     """Take a reply's text and usage. A record of usage that DOST cannot read must not be passed over."""
     request.reply += reply_text(message)
     match message:
-        case {"usage": dict(counts)} | {"extra": {"response": {"usage": dict(counts)}}} if read_usage(counts):
-            request.usage = read_usage(counts)
+        case {"usage": dict(counts)} | {"extra": {"response": {"usage": dict(counts)}}} if (
+            usage := recorded_usage(counts)
+        ):
+            request.usage = usage
             request.written_long = one_hour_writes(counts)
             if isinstance(message.get("model"), str):
                 request.body["model"] = message["model"]

@@ -16,6 +16,7 @@ from typing import Any
 
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
+from dost_plugin.providers.usage import Usage, read_usage
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -117,4 +118,20 @@ def reply_text(message: Json) -> str:
 
 def one_hour_writes(usage: Json) -> int:
     """Return the tokens that Anthropic's usage says were written to the one-hour cache."""
-    return int((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0)
+    return token_count((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"))
+
+
+def token_count(value: str | float | None) -> int:
+    """Read a count. A file that went through another tool can have 12.0 or "12" where the host wrote 12."""
+    return int(float(value or 0))
+
+
+def recorded_usage(counts: Json) -> Usage | None:
+    """Read a provider's usage object, as a file has it."""
+    return read_usage(_with_whole_numbers(counts))
+
+
+def _with_whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_whole_numbers(item) for name, item in value.items()}
+    return token_count(value) if re.fullmatch(r"[0-9]+(\.0)?", str(value)) else value

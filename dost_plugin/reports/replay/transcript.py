@@ -13,6 +13,7 @@ from dost_plugin.providers.usage import Usage
 
 UNTIMED_GAP = 5.0
 """The seconds assumed between messages that carry no time. It is short enough to keep a cache warm."""
+_LATEST_SECONDS = 1e11  # the year 5138; as milliseconds it is 1973
 INTERRUPTED = "[The call was interrupted]"
 """The result of a call that a transcript leaves unanswered."""
 
@@ -74,10 +75,12 @@ class Transcript:
 
 
 def parse_time(stamp: str | float | None, previous: float) -> float:
-    """Read a time in ISO 8601 or Unix seconds. A message without one comes just after `previous`."""
+    """Read a time in ISO 8601, or in Unix seconds or milliseconds. With none, follow `previous` closely."""
     if not stamp:
         return previous + UNTIMED_GAP
-    return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else float(stamp)
+    if isinstance(stamp, str):
+        return datetime.fromisoformat(stamp).timestamp()
+    return stamp / 1000 if stamp > _LATEST_SECONDS else float(stamp)
 
 
 class NoSessionError(DostError):

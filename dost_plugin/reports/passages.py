@@ -7,6 +7,7 @@ left, with the cause. `dost why`, the report's search and its "out of view" link
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from dost_plugin.core.conversation import Call, Part, Step
@@ -34,6 +35,10 @@ class Passage:
     """For another form of a step's part, such as a shortened one, the passage of the part itself."""
     cut_on_arrival: bool = False
     """Whether it is the original of a result that was changed for good on arrival, and so was never sent."""
+
+    @cached_property
+    def searchable(self) -> str:
+        return f"{self.tool}\n{self.text}".lower()
 
 
 @dataclass(frozen=True)

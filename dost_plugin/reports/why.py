@@ -97,18 +97,17 @@ def matching_passages(index: PassageIndex, query: str) -> set[Passage]:
     Whole words come first, so `app.py` is not taken to be in view because `test_app.py` is. Only if the
     session never has the text as whole words does a part of a word count.
     """
-    words = query.split()
+    words = query.lower().split()
     anywhere = _GAP.join(map(re.escape, words))
     start = f"(?<!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, words[0]) else ""
     end = f"(?!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, words[-1][-1]) else ""
 
     def holding(source: str, passages: list[Passage]) -> list[Passage]:
-        pattern = re.compile(source, re.IGNORECASE)
-        return [
-            passage for passage in passages if pattern.search(passage.text) or pattern.search(passage.tool)
-        ]
+        pattern = re.compile(source)
+        return [passage for passage in passages if pattern.search(passage.searchable)]
 
-    partial = holding(anywhere, index.passages)
+    longest_word = max(words, key=len)  # a plain search for it rules out most passages quickly
+    partial = holding(anywhere, [passage for passage in index.passages if longest_word in passage.searchable])
     return set(holding(start + anywhere + end, partial) or partial)
 
 

@@ -87,7 +87,7 @@ class _WordIndex:
     def __init__(self, passages: list[Passage]) -> None:
         self._holders: dict[str, list[tuple[Passage, str]]] = defaultdict(list)
         for passage in passages:
-            words = _words(f"{passage.tool} {passage.text}")
+            words = _words(passage.searchable)
             for word in set(words.split()):
                 self._holders[word].append((passage, words))
 

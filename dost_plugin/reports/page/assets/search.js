@@ -10,7 +10,7 @@ const EXCERPT_MARGIN = 50;
 /** The ids of the passages that hold a text. Whole words come first. */
 function matchingPassages(query) {
   const { passages } = shown.run;
-  const holding = (wanted, ids) => ids.filter((id) => wanted.test(text(passages[id].text)) || wanted.test(passages[id].tool ?? ""));
+  const holding = (wanted, ids) => ids.filter((id) => wanted.test(`${passages[id].tool ?? ""}\n${text(passages[id].text)}`));
   const partial = holding(pattern(query), [...passages.keys()]);
   const whole = holding(pattern(query, true), partial);
   return new Set(whole.length ? whole : partial);

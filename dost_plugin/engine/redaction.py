@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from dost_plugin.engine.plugins import Plugins, failure_message
+from dost_plugin.providers.formats.gemini import SKIP_SIGNATURE, field_name
 from dost_plugin.settings.schema import Settings
 from dost_plugin.store.names import is_unnamed, scope_of
 from dost_plugin.store.session import Session
@@ -22,7 +23,15 @@ MIN_SECRET_LENGTH = 4
 _MAX_SESSIONS = 4_096
 _MAX_SEARCHED_TEXTS = 200_000
 
-_PROMPT_FIELDS = {"system", "instructions", "messages", "input", "tools"}
+_HISTORY_FIELDS = {"messages", "input", "contents"}
+_PROMPT_FIELDS = {
+    *_HISTORY_FIELDS,
+    "system",
+    "instructions",
+    "systemInstruction",
+    "system_instruction",
+    "tools",
+}
 """The fields of a body that the model reads."""
 # A provider would refuse a request in which any of these had changed.
 _NAME_FIELDS = {
@@ -34,11 +43,16 @@ _NAME_FIELDS = {
     "tool_call_id",
     "tool_use_id",
     "media_type",
+    "mimeType",
+    "mime_type",
     "status",
 }
 _UNTOUCHED_FIELDS = {
     "signature",
     "thought_signature",
+    "thoughtSignature",
+    "parametersJsonSchema",
+    "parameters_json_schema",
     "encrypted_content",
     "thinking_blocks",
     "cache_control",
@@ -195,16 +209,19 @@ def _map_request(value: Any, change: Change) -> Any:
         return [_map_request(item, change) for item in value]
     if not isinstance(value, dict) or value.get("type") in _THINKING_BLOCKS:
         return value
-    is_body = "model" in value and ("messages" in value or "input" in value)
+    is_body = "model" in value and not _HISTORY_FIELDS.isdisjoint(value)
     changed = dict(value)
     for key, item in value.items():
-        if key == "arguments" or (key == "input" and isinstance(item, dict)):
+        if key == "arguments" or (key in ("input", "args", "response") and isinstance(item, dict)):
             changed[key] = _map_arguments(item, change)
         elif is_body:
             if key in _PROMPT_FIELDS:
                 changed[key] = _map_request(item, change)
         elif key not in _UNTOUCHED_FIELDS and not (key in _NAME_FIELDS and isinstance(item, str)):
             changed[key] = _map_request(item, change)
+    signature = field_name(value, "thoughtSignature")
+    if value.get(signature) and changed != value:  # Gemini signed this part as it was.
+        changed[signature] = SKIP_SIGNATURE
     return changed
 
 

@@ -275,13 +275,14 @@ def test_run_keeps_each_way_of_signing_in_behind_a_network_proxy(scratch_home, c
     gemini = at_the_company(scratch_home, company, None, NO_PROXY="intranet.example", **env)
     account = {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "shop"}
     company.server.code_assist["loadCodeAssist"] = account
-    company.server.script = in_order(read(0), Call("recall", {"handle": "m2"}))
+    turn = in_order(read(0), Call("recall", {"handle": "m2"}))
+    routing = '{"complexity_reasoning": "Easy.", "complexity_score": 1}'
+    company.server.script = lambda request: turn(request) if request.tools else routing
     assert "Done." in gemini.attempt(folder, "Go.", *DOST_RUN)
     request = company.server.requests[-1]
     assert line(0) in request.results[1].text
     assert request.headers["host"] == f"{service}.googleapis.com"
-    # An organisation's controls come from Code Assist, and are still fetched.
-    assert ("fetchAdminControls" in company.server.code_assist_calls) == (service == "cloudcode-pa")
+    assert ("loadCodeAssist" in company.server.code_assist_calls) == (service == "cloudcode-pa")
 
 
 @real_host

@@ -3,11 +3,12 @@
 import json
 import subprocess
 import sys
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
 
-from dost_plugin.providers import models
+from dost_plugin.providers import models, price_table
 from dost_plugin.settings.schema import ModelSettings
 
 
@@ -51,8 +52,8 @@ TABLE = {
 @pytest.fixture
 def profile(tmp_path, monkeypatch):
     (tmp_path / "model_prices_and_context_window_backup.json").write_text(json.dumps(TABLE))
-    monkeypatch.setattr(models, "find_spec", lambda name: SimpleNamespace(origin=tmp_path / "__init__.py"))
-    monkeypatch.setattr(models, "_table", models._table.__wrapped__)
+    monkeypatch.setattr(price_table, "find_spec", lambda name: SimpleNamespace(origin=tmp_path / "init.py"))
+    monkeypatch.setattr(models, "price_table", cache(price_table.price_table.__wrapped__))
     return lambda name, **overrides: models.profile.__wrapped__(name, ModelSettings(**overrides))
 
 
@@ -115,7 +116,7 @@ def test_an_unknown_model_gets_the_defaults(profile, name):
         1.25,
         300,
     )
-    assert found.input_price is None
+    assert not found.input_price
     assert "128,000" in found.guess and "`model.window`" in found.guess and "\n" not in found.guess
 
 
@@ -155,3 +156,10 @@ found = profile("gpt-4o", ModelSettings())
 print(found.window, found.cache_read, found.guess, "litellm" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "128000 0.5 None False"
+
+
+@pytest.mark.parametrize("name", ["ollama/llama3", "llama3:8b", "hosted_vllm/qwen", "lm_studio/qwen"])
+def test_a_local_model_is_free_unless_the_user_prices_it(profile, name):
+    assert profile(name).input_price == 0
+    assert profile(name, input_price=2).input_price == 2e-6
+    assert profile("ollama/gpt-oss:120b-cloud").input_price is None

@@ -10,8 +10,9 @@ from dost_plugin import Dost, Replace, Strategy, hookimpl
 from dost_plugin.providers.formats.gemini import SKIP_SIGNATURE
 from dost_plugin.providers.refusals import says_too_long
 from dost_plugin.providers.usage import Usage, read_usage
-from tests.support.agent import MODELS, Agent, extends, image, source, tool
+from tests.support.agent import MODELS, Agent, dumped, extends, image, source, tool
 from tests.support.provider import Rejected, Rules, check
+from tests.support.story import play
 
 MODEL = MODELS["gemini"]
 SEARCH = {"googleSearch": {}}
@@ -223,3 +224,57 @@ def test_the_test_provider_refuses_what_google_does(damage, complaint):
     damage(body["contents"])
     with pytest.raises(Rejected, match=complaint):
         check(body, "gemini")
+
+
+def test_a_secret_in_a_signed_call_is_withheld_and_the_signature_gives_way():
+    class Masks(Strategy):
+        @hookimpl
+        def withhold(self, text):
+            return re.findall("hunter2-db", text)
+
+    agent = Agent("gemini", strategies=[Masks]).user("Log in.")
+    request = agent.step(("bash", {"command": "login hunter2-db"}, "Welcome.")).send()
+    assert "hunter2-db" not in dumped(request)
+    assert signatures(request.body) == [SKIP_SIGNATURE]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": [SEARCH]},
+        {"generationConfig": {"responseMimeType": "application/json"}},
+        {"model": "gemini-2.5-flash-image"},
+        {"cachedContent": "cachedContents/abc"},
+    ],
+)
+def test_no_tool_is_added_where_google_would_refuse_it(fields):
+    body = {"model": "gemini-2.5-flash", "contents": [{"parts": [{"text": "Hello."}]}], **fields}
+    assert Dost().before_request(body, "gemini", "s") == body
+
+
+def test_a_secret_is_withheld_under_any_key_of_a_result_and_in_the_system_prompt():
+    class Masks(Strategy):
+        @hookimpl
+        def withhold(self, text):
+            return re.findall("hunter2-db", text)
+
+    results = [result("read", {"name": "hunter2-db", "rows": [{"id": "hunter2-db"}]})]
+    body = body_with([call("read")], results, systemInstruction={"parts": [{"text": "Use hunter2-db."}]})
+    assert json.dumps(view_of(snake_case(body), Masks)).count("[withheld]") == 3
+
+
+@pytest.mark.parametrize("model", ["gemini-3.1-pro-preview", "gemini-2.5-flash"])
+def test_a_failed_calls_arguments_are_purged_only_where_the_reply_is_not_signed(model):
+    agent = Agent("gemini", {"preset": "dcp"}, model=model).user("Go.")
+    agent.step(("write", {"path": "a.py", "content": source("draft")}, "Error: no such folder"))
+    is_signed = model.startswith("gemini-3")
+    if not is_signed:
+        del agent.history[1]["parts"][0]["thoughtSignature"]
+    request = agent.reads(8, 5).pause().read("last").send()
+    assert ("draft_7" in request.text) == is_signed
+    assert ("left out above" in request.text) != is_signed
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_the_promises_hold_in_generated_conversations(seed):
+    assert play(seed, api="gemini").records

@@ -174,3 +174,12 @@ def test_the_clis_side_requests_go_out_as_they_came(provider):
 )
 def test_each_service_and_region_keeps_its_own_endpoint(env, path, origin):
     assert str(Google(env).locate(URL(path), {})) == f"https://{origin}{path}"
+
+
+def test_an_organisations_controls_reach_the_client(provider):
+    controls = provider.code_assist["fetchAdminControls"] = {"strictModeDisabled": False}
+    with serving(provider.url) as proxy:
+        assert (
+            post(proxy, "/v1internal:fetchAdminControls", {"project": "shop"}, GEMINI_CLI).json() == controls
+        )
+    assert not proxy.notices

@@ -99,10 +99,10 @@ def made_up_event(pick, longest):
     )()
 
 
-def play(seed, events=(10, 24), longest=700):
+def play(seed, events=(10, 24), longest=700, api=None):
     """One conversation. Returns its agent, or raises at a broken promise."""
     pick = random.Random(seed)
-    api, window = APIS[seed % 3], pick.choice([8_000, 16_000, 200_000])
+    api, window = api or APIS[seed % 3], pick.choice([8_000, 16_000, 200_000])
     settings = {
         "preset": PRESETS[seed // 3 % 3],
         "digest": {"detail": 1},
@@ -154,7 +154,8 @@ class Story:
             self.points.append(copy.deepcopy(self.agent.history))
 
     def work(self, calls, thinks, odd):
-        extra = [image(self.agent.api), {"type": "hologram", "depth": [1]}] if odd else ()
+        unknown = {"hologram": {}} if self.agent.api == "gemini" else {"type": "hologram", "depth": [1]}
+        extra = [image(self.agent.api), unknown] if odd else ()
         self.step(*calls, text="Working." * odd, thinking="Let me see." * thinks, extra=extra)
 
     def compress(self, arguments):
@@ -186,7 +187,7 @@ class Story:
         with failing_store():
             self.before = None
             self.work(calls, True, False)
-        assert all("disk full" in notice for notice in self.agent.notices)
+        assert all("disk full" in notice or "had to cut text" in notice for notice in self.agent.notices)
         self.agent.faults_expected, self.before = False, None
         self.agent.notices.clear()
 
@@ -213,7 +214,10 @@ class Story:
     def remind(self):
         """A system message in mid-history, which the model must answer next."""
         self.step(("bash", {"command": "date"}, "Tuesday"), thinking="When?")
-        self.agent.history.append({"role": "system", "content": "Plan mode is off."})
+        if self.agent.api == "gemini":  # It has no system messages, so hosts write in the user's role.
+            self.agent.user("<hook_context>Plan mode is off.</hook_context>")
+        else:
+            self.agent.history.append({"role": "system", "content": "Plan mode is off."})
         self.step(("bash", {"command": "pwd"}, "/project"), thinking="Good.")
 
     def subagent(self):

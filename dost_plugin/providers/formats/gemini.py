@@ -62,7 +62,7 @@ class GenerateContent(Format):
     def message_parts(self, message: Json, position: int) -> Iterator[WirePart]:
         is_reply = message.get("role") == "model"
         for number, part in enumerate(message["parts"]):
-            path = (position, "parts", number)
+            path: JsonPath = (position, "parts", number)
             if isinstance(call := get_field(part, "functionCall"), dict):
                 path = (*path, field_name(part, "functionCall"), "args")
                 arguments = dump(call.get("args") or {})

@@ -243,6 +243,7 @@ def _make_parts(index: int, wire_parts: list[WirePart], measure: Callable[[str],
                 size=part.size,
                 path=part.path,
                 scripted=scripted,
+                signed=part.signed,
             )
         )
     return tuple(parts)

@@ -34,7 +34,7 @@ class PurgeErrors(Strategy):
                 continue
             for call in step.calls:
                 is_long = len(call.input.text) > _LONGEST_ARGUMENT
-                if is_long and request.failed(call) and not request.protected(call):
+                if is_long and request.failed(call) and not request.protected(call) and not call.input.signed:
                     reason = "the call failed a while ago"
                     yield from omit_bulky_arguments(request, call, _LONGEST_ARGUMENT, reason)
         # The engine puts back a restored step's arguments. The note that they went is this strategy's own.

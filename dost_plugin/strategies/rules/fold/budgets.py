@@ -13,8 +13,10 @@ MOST_OF_ROOM = 0.4
 
 # Reads and edits that stay in view as the steps that they were
 
-WORKING_TOKENS = 8_000
-"""How much of them stays, at `digest.detail: 1`. This is two or three ordinary files. 0 keeps none."""
+WORKING_TOKENS = 5_000
+"""How much of them stays, at `digest.detail: 1`. This is one or two ordinary files. 0 keeps none."""
+WORKING_OF_HISTORY = 0.08
+"""They also take no more than this share of the history, or a short session's fold would gain too little."""
 WORKING_STEPS = 15
 """The agent is working on a file if it has changed or named it within so many steps."""
 OLDEST_WORKING_STEP = 80
@@ -51,8 +53,6 @@ WHOLE_MESSAGE_TOKENS = 1_200
 """People seldom type more than this, so in a longer message what was pasted may give way."""
 PASTED_MESSAGE_TOKENS = 4_000
 """A longer message still stands whole, up to this size, while there is room."""
-LIKELY_SOURCE_TOKENS = 4_000
-"""The most that stays whole of a text that only may be the task's source, or whose request seems done."""
 
 # Lists in the state
 
@@ -70,6 +70,7 @@ class Allowance(Enum):
     UNLIMITED = auto()
     """The user's words, the agent's last answer and the state. Only the whole budget limits them."""
     SOURCES = auto()
+    LIKELY_SOURCES = auto()
     PROSE = auto()
     REPORTS = auto()
     CALLS = auto()
@@ -81,8 +82,10 @@ class Allowance(Enum):
 _ALLOWANCE_TOKENS = {
     # A long issue with its comments, or a spec of thirty pages.
     Allowance.SOURCES: 16_000,
+    # Texts that only may be a source, or whose request seems to be done. An ordinary issue still fits.
+    Allowance.LIKELY_SOURCES: 2_500,
     # The agent's own findings and plans. Models that took over from a digest relied on these most.
-    Allowance.PROSE: 4_500,
+    Allowance.PROSE: 5_500,
     # A report cannot be had again, but the agent usually repeats what matters in its own words.
     Allowance.REPORTS: 2_000,
     # About fifty lines for calls that may have sent, pushed or deleted something.
@@ -90,9 +93,9 @@ _ALLOWANCE_TOKENS = {
     # These lines only show that an announced edit followed. The index of files has every edit.
     Allowance.EDITS: 400,
     # Quoted output, at `digest.detail: 1`. Most of it can be had again by running the command.
-    Allowance.OUTPUTS: 2_500,
-    # About sixty files.
-    Allowance.FILES: 2_000,
+    Allowance.OUTPUTS: 1_500,
+    # About forty files, the changed ones first.
+    Allowance.FILES: 1_400,
 }
 _OUTPUTS_OF_FOLDED = 0.2
 """In a short session every output would fit, and the fold would gain nothing."""

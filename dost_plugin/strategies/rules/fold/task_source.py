@@ -15,21 +15,21 @@ from dataclasses import dataclass
 
 from dost_plugin.core.conversation import Call, Step, strings
 from dost_plugin.core.request import Request
-from dost_plugin.core.tokens import estimate
 from dost_plugin.reading import (
     FileHistory,
     abridged,
     actions,
+    checks,
     escape_markers,
     fenced,
     fetches,
     files_changed,
     files_read,
     is_inert,
-    is_routine,
     only_looks,
     polls,
     printed,
+    printed_files,
     refused,
     returns_message,
     searches,
@@ -45,8 +45,8 @@ _SOURCE_WORD = re.compile(
     r"|prd|proposal|design|story|feedback|instruction|roadmap|backlog|handoff|handover)s?(?![a-z])"
 )
 _TRACKER_WORD = re.compile(
-    r"(?i)(?<![a-z])(?:issue|ticket|pr|mr|pull|merge.request|review|comment|discussion|jira|story|card"
-    r"|work.?item|spec|requirement)s?(?![a-z])"
+    r"(?i)(?<![\w.-])(?:issue|ticket|pr|mr|pull|merge.request|review|comment|discussion|jira|story|card"
+    r"|work.?item|spec|requirement)s?(?![\w.-])"
 )
 # `gh pr diff` prints code, `gh issue list` prints titles, and `create_issue` only echoes its input.
 _OTHER_TRACKER_VERB = re.compile(
@@ -57,13 +57,15 @@ _DOCUMENT = re.compile(r"(?i)(?:\.(?:mdx?|markdown|txt|rst|adoc|org|feature|pdf|
 _DATA_FILE = re.compile(r"(?i)\.(?:json|ya?ml|toml|csv|html?)$")
 _ABOUT_THE_PROJECT = re.compile(r"(?i)(?:^|/)(?:readme|changelog|changes|license|makefile|requirements\.txt)")
 _NAME = re.compile(r"[\w][\w./:-]*\w|\d")
-_CAMEL_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_WORD_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|[_-]")
 _RUN_OF_WORDS = re.compile(r"(?:\b[^\W\d_]{1,20}[,:]? ){3,}[^\W\d_]{1,20}|[\u0e00-\u0e7f\u3040-\u9fff]{4,}")
-_LOCAL_PROGRAMS = ("git", "ls", "find", "tree")
+_LOCAL_PROGRAMS = ("git", "ls", "find", "tree", "cd", "echo", "cat", "head", "tail", "sed", "wc")
 _PROSE_SHARE = 0.35
 _SHORTEST = 120  # characters; the call's own line has room for less
 _SAMPLE = 6_000  # characters that are looked at
 _FOLLOW_UP = 40  # characters, as in "go on" or "yes, do that"
+_SHORT_NAME = 4  # words; a longer file name may have a word such as "task" by chance
+_MOST_OF_FILE = 0.8
 _EARLY_CALLS = 6
 _MOST_OPEN_TURNS = 12
 
@@ -77,6 +79,8 @@ class _Source:
     """Empty unless it is one file."""
     request: int
     """The number of the request that last used it."""
+    is_sure: bool
+    """Otherwise it is only prose that the agent fetched early on."""
 
 
 class TaskSources:
@@ -110,31 +114,38 @@ class TaskSources:
         files = request.index(FileHistory)
         latest: dict[object, _Source] = {}
         for source in self._sources:
-            if source.place[0] <= last and source.request >= current - 1:
-                first_line = next((action.line or 1 for action in actions(source.call)), 1)
-                is_file = bool(source.path)
-                latest[(files.paths.key(source.path), first_line) if is_file else source.text] = source
+            if source.place[0] > last or source.request < current - 1:
+                continue
+            key: object = source.text
+            if source.path:
+                key = (
+                    files.paths.key(source.path),
+                    next((one.line for one in actions(source.call)), None) or 1,
+                )
+            # A later read takes the place of an earlier one, unless it is only a glance.
+            if key not in latest or len(source.text) > _MOST_OF_FILE * len(latest[key].text):
+                latest[key] = source
 
         for source in latest.values():
-            size = estimate(source.text)
-            is_open = source.request >= current
-            if source.place[0] not in hidden or not (is_open or size <= budgets.LIKELY_SOURCE_TOKENS):
-                continue
-            note = ""
             change = files.changed_after(source.path, source.place[0]) if source.path else None
-            if change and change.certain and not self._is_plan(source.path, source.text):
-                continue  # It is a document that the agent was asked to work on.
+            is_worked_on = change and change.certain and not _is_plan(source.path, source.text)
+            if source.place[0] not in hidden or is_worked_on:
+                continue
+            lead = label(source.call)
             if change:
-                note = f" (the file {'has' if change.certain else 'may have'} changed since)"
-            is_written = bool(files_changed(source.call))
-            lead = f"{label(source.call)}{note} →{' written as:' if is_written else ''}"
-            worth = Worth.SOURCE if is_open else Worth.MESSAGE
-            forms = [(source.text, worth)]
-            if size > budgets.LIKELY_SOURCE_TOKENS:  # In case there is no room for all of it.
-                forms.append((abridged(source.text, budgets.LONG_PROSE), worth + 1))
-            for text, worth in forms:
+                lead += f" (the file {'has' if change.certain else 'may have'} changed since)"
+            lead += " → written as:" if files_changed(source.call) else " →"
+            if source.is_sure and source.request >= current:
+                start = abridged(source.text, budgets.LONG_PROSE)  # In case there is no room for all of it.
+                forms = [
+                    (start, Worth.SOURCE + 1, Allowance.SOURCES),
+                    (source.text, Worth.SOURCE, Allowance.SOURCES),
+                ]
+            else:
+                forms = [(source.text, Worth.MESSAGE, Allowance.LIKELY_SOURCES)]
+            for text, worth, allowance in forms:
                 told = escape_markers(f"{lead}\n{fenced(text)}")
-                yield Entry(source.place, told, worth, Allowance.SOURCES, from_tool=True)
+                yield Entry(source.place, told, worth, allowance, from_tool=True)
 
     def _add_message(self, words: str, step: Step) -> None:
         if step.reply and not step.calls:
@@ -164,62 +175,74 @@ class TaskSources:
         if changed:
             self._changed_code |= not all(map(_DOCUMENT.search, changed))
             for action in actions(call):
-                if action.verb == "write" and action.text and self._is_plan(action.path, action.text):
-                    self._sources.append(_Source(place, call, action.text, action.path, number))
+                if action.verb == "write" and action.text and _is_plan(action.path, action.text):
+                    self._sources.append(_Source(place, call, action.text, action.path, number, True))
             return
         if polls(call) or returns_message(call) or len(call.output) < _SHORTEST:
             return
         paths = files_read(call)
         text = printed(call)
-        if self._reads_source(paths, text) if paths else self._fetches_source(call, text):
+        is_sure = any(map(self._is_source_file, paths)) if paths else self._fetches_source(call, text)
+        if is_sure or self._may_be_source(call, paths, text):
             path = paths[0] if len(paths) == 1 else ""
-            self._sources.append(_Source(place, call, text, path, number))
-            self._names |= {name for name in _names_in(text[:_SAMPLE]) if self._is_plan(name)}
+            self._sources.append(_Source(place, call, text, path, number, is_sure))
+        if is_sure:  # An issue may point to its spec.
+            self._names |= {name for name in _names_in(text[:_SAMPLE]) if _is_plan(name)}
 
-    def _is_plan(self, path: str, text: str = "") -> bool:
-        """Whether a file's name or its title calls it a plan, a spec or the like."""
-        title = text[:200].lstrip().partition("\n")[0]
-        is_document = bool(_DOCUMENT.search(path)) and not _ABOUT_THE_PROJECT.search(path)
-        return is_document and bool(_SOURCE_WORD.search(" ".join([*path.split("/")[-2:], title])))
-
-    def _reads_source(self, paths: list[str], text: str) -> bool:
-        for path in paths:
-            name = posixpath.basename(path)
-            is_named = name.lower() in self._names
-            if _DOCUMENT.search(path):
-                if is_named or (self._is_plan(path) and (self._mentions_source or self._is_early())):
-                    return True
-                is_likely = self._mentions_source and self._is_early() and not _ABOUT_THE_PROJECT.search(path)
-                if is_likely and _is_modest_prose(text):
-                    return True
-            elif _DATA_FILE.search(path) and _SOURCE_WORD.search(name) and (is_named or self._is_early()):
-                return True
-        return False
+    def _is_source_file(self, path: str) -> bool:
+        name = posixpath.basename(path)
+        is_named = name.lower() in self._names
+        if _DATA_FILE.search(path):
+            return is_named and bool(_SOURCE_WORD.search(name))
+        if is_named:
+            return bool(_DOCUMENT.search(path)) and not _ABOUT_THE_PROJECT.search(path)
+        return _is_plan(path) and (self._mentions_source or self._is_early())
 
     def _fetches_source(self, call: Call, text: str) -> bool:
-        if searches(call) or actions(call):
-            return False
-        if commands := shell_commands(call):
-            if is_routine(call) and not only_looks(call):
-                return False
-            remote = [one.split()[:5] for one in commands if one.partition(" ")[0] not in _LOCAL_PROGRAMS]
-            targets = [" ".join(words) for words in remote if words[:1] not in (["cd"], ["echo"])]
-        elif only_looks(call) and not fetches(call):
-            return False
-        else:
-            targets = [f"{_CAMEL_JOINT.sub(' ', call.tool)} {call.arguments.get('url') or ''}"]
+        """Whether the call asks a tracker for one item, or fetches prose that the request names as its task."""
+        targets = _targets(call)
         if any(_TRACKER_WORD.search(target) and not _OTHER_TRACKER_VERB.search(target) for target in targets):
             return True
-        if not targets or not self._is_early():
+        is_asked_for = self._mentions_source and self._is_early() and self._is_named(call)
+        return bool(targets) and is_asked_for and not printed_files(call) and _is_prose(text)
+
+    def _may_be_source(self, call: Call, paths: list[str], text: str) -> bool:
+        if not self._is_early() or not _is_prose(text):
             return False
-        is_named = not self._names.isdisjoint(_names_in(" ".join(strings(call.arguments))[:_SAMPLE]))
-        if is_named and self._mentions_source:
-            return _is_prose(text)
-        return (is_named or self._mentions_source or self._calls == 1) and _is_modest_prose(text)
+        if paths:
+            is_document = all(map(_DOCUMENT.search, paths))
+            is_general = any(map(_ABOUT_THE_PROJECT.search, paths))
+            return is_document and (self._is_named(call) or (self._mentions_source and not is_general))
+        is_wanted = self._is_named(call) or self._mentions_source or self._calls == 1
+        return is_wanted and bool(_targets(call)) and not printed_files(call)
+
+    def _is_named(self, call: Call) -> bool:
+        return not self._names.isdisjoint(_names_in(" ".join(strings(call.arguments))[:_SAMPLE]))
 
     def _is_early(self) -> bool:
         """An agent fetches its task before it does much else."""
         return self._calls <= _EARLY_CALLS
+
+
+def _is_plan(path: str, text: str = "") -> bool:
+    """Whether a file's name, its folder or its title calls it a plan, a spec or the like."""
+    if not _DOCUMENT.search(path) or _ABOUT_THE_PROJECT.search(path):
+        return False
+    names = [name for name in path.split("/")[-2:] if len(re.findall(r"[A-Za-z]+", name)) <= _SHORT_NAME]
+    title = text[:200].lstrip().partition("\n")[0]
+    return bool(_SOURCE_WORD.search(" ".join([*names, title])))
+
+
+def _targets(call: Call) -> list[str]:
+    """Return what a call asks of anything other than the project's own files: a tool's name, or commands."""
+    if searches(call) or actions(call) or checks(call):
+        return []
+    if commands := [one.split()[:5] for one in shell_commands(call)]:
+        return [" ".join(words) for words in commands if words and words[0] not in _LOCAL_PROGRAMS]
+    if only_looks(call) and not fetches(call):
+        return []
+    name = _WORD_JOINT.sub(" ", call.tool)
+    return [f"{name} {call.arguments.get('url') or ''}"]
 
 
 def _names_in(text: str) -> set[str]:
@@ -231,7 +254,3 @@ def _names_in(text: str) -> set[str]:
 def _is_prose(text: str) -> bool:
     sample = text[:_SAMPLE]
     return sum(map(len, _RUN_OF_WORDS.findall(sample))) > _PROSE_SHARE * len(sample)
-
-
-def _is_modest_prose(text: str) -> bool:
-    return estimate(text) <= budgets.LIKELY_SOURCE_TOKENS and _is_prose(text)

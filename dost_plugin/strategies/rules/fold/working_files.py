@@ -19,7 +19,8 @@ def working_steps(request: Request, last: int, kept: Collection[int]) -> list[in
     """Return the steps up to `last` that should stay in view besides those that are `kept`, newest first."""
     view = request.view
     history = request.history
-    room = min(budgets.WORKING_TOKENS * request.config.digest.detail, request.room // 6)
+    share = budgets.WORKING_OF_HISTORY * sum(step.tokens for step in history)
+    room = min(request.config.digest.detail * min(budgets.WORKING_TOKENS, share), request.room // 6)
     oldest = max(len(history) - budgets.OLDEST_WORKING_STEP, 1)
     all_events = reversed(request.index(FileHistory).events)
     events: dict[int, list[FileEvent]] = {}

@@ -10,7 +10,7 @@ from dost_plugin.core.request import Request
 from dost_plugin.core.services import Summary
 from dost_plugin.core.tokens import count, estimate
 from dost_plugin.strategies.rules.fold import budgets
-from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
+from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry
 from dost_plugin.strategies.rules.fold.file_index import file_entries
 from dost_plugin.strategies.rules.fold.state import state_entries
 from dost_plugin.strategies.rules.fold.story import Story
@@ -149,11 +149,13 @@ class Digest:
                 continue
             if entry.section == "files":
                 kind = "files"
-            elif entry.allowance in (Allowance.CALLS, Allowance.EDITS, Allowance.SOURCES):
+            elif entry.allowance in (Allowance.CALLS, Allowance.EDITS):
                 kind = "calls"
             elif entry.allowance is Allowance.PROSE:
                 kind = "of your replies"
-            elif entry.allowance is Allowance.REPORTS or entry.worth >= Worth.ACTION:
+            elif entry.allowance is Allowance.REPORTS or (
+                entry.allowance is Allowance.UNLIMITED and entry.section == "story"
+            ):
                 kind = "messages and notices"
             else:
                 continue

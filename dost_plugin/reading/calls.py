@@ -122,11 +122,15 @@ def is_routine(call: Call) -> bool:
 
 
 def checks(call: Call) -> list[str]:
-    """Return those of the call's commands that test, build, lint or format."""
+    """Return those of the call's commands that test, build or lint."""
     if (read := script(call)) is None:
         return [call.tool] if is_routine(call) else []
     commands = (program(command) for command in read.doing)
-    return [" ".join(words) for words in commands if programs.is_routine(words) and words[0] != "git"]
+    return [
+        " ".join(words)
+        for words in commands
+        if programs.is_routine(words) and not programs.only_tidies(words)
+    ]
 
 
 def looks_again(call: Call) -> bool:

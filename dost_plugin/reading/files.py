@@ -123,6 +123,11 @@ class FileHistory:
         unnamed = [event for event in self._changes.get("", ())[-1:] if event.step > step]
         return max([*named, *unnamed], key=lambda event: (event.certain, event.step), default=None)
 
+    def last_change(self, last: int) -> int:
+        """Return the index of the latest step, up to `last`, that surely changed any file, or else -1."""
+        changes = (event for event in reversed(self.events) if event.certain and event.action.verb != "read")
+        return next((event.step for event in changes if event.step <= last), -1)
+
     def add(self, step: Step, request: Request) -> None:
         """Take in the next step. `Request.index` calls this."""
         if "<<<<<<< SEARCH" in step.reply and markup.opening("accepted_edits", hosts_words(step)):

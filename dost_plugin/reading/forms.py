@@ -82,6 +82,8 @@ class Markup:
     """What stands before the output itself, and (searched for) after it."""
     silences: Sequence[str] = ()
     """What stands for no output."""
+    folder_listings: Sequence[str] = ()
+    """A read tool was given a folder, and lists it."""
     exit_codes: Sequence[str] = ()
     """The group `code` is a command's exit status, or empty for 0. Searched for in a result's two ends."""
     changes: Sequence[str] = ()

@@ -7,7 +7,7 @@ from dost_plugin.core.conversation import Call
 from dost_plugin.reading import markup
 from dost_plugin.reading.action import Action
 from dost_plugin.reading.calls import actions, command, script
-from dost_plugin.reading.output import printed, unwrapped
+from dost_plugin.reading.output import printed, says_unchanged, unwrapped
 
 _ENDS = 4_000
 _COMPLAINT = re.compile(
@@ -76,6 +76,8 @@ def confirmed_reads(call: Call, failed: bool | None) -> list[Action]:
     read = script(call)
     reads = [action for action in (read.reads if read else actions(call)) if action.verb == "read"]
     if not reads or call.result is None or failed or call.result.is_error or refused(call):
+        return []
+    if says_unchanged(call) or markup.opening("folder_listings", call.output):
         return []
     output = unwrapped(call.output).strip()
     if read:

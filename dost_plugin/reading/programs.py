@@ -36,6 +36,7 @@ _DIFFS = re.compile(
 )
 _OPTION_OR_RANGE = re.compile(r"-.*|\+?[\d,$]+p?|/.*/p")
 _HARMLESS = re.compile(r"(?:git (?:commit|push|fetch|tag|branch)|gh (?!pr checkout)\w+|mkdir|kill)(?= |$)")
+_TIDIES = re.compile(r"^git add|\b(?:(?:go)?fmt|format|black|prettier|goimports)\b")
 _REWRITES = re.compile(r"fmt|format|black|prettier|goimports|fix|--write|update|snapshot| -u\b")
 
 
@@ -63,6 +64,11 @@ def leaves_files_alone(words: list[str]) -> bool:
     """Whether a command is known to edit none of the project's files, though it may do other things."""
     text = " ".join(words)[:2_000]
     return bool(tests(words) or _CHECK.match(text) or _HARMLESS.match(text)) and not _REWRITES.search(text)
+
+
+def only_tidies(words: list[str]) -> bool:
+    """Whether a routine command formats or stages files, and so reports no outcome."""
+    return bool(_TIDIES.search(" ".join(words[:4]))) and not any(w in ("--check", "-l") for w in words)
 
 
 def is_routine(words: list[str]) -> bool:

@@ -23,6 +23,7 @@ MARKUP = Markup(
     ],
     wrappers=[r"<path>.*</path>\n<type>\w+</type>\n<content>\n?|<file>\n"],
     closers=[r"(?:\n+\((?:End of file|Showing lines|File has more).*\))?\n?</(?:content|file)>\Z"],
+    folder_listings=[r"<path>.*</path>\n<type>directory</type>"],
     silences=[r"\(no output\)"],
     changes=[r"Edit applied successfully|Wrote file successfully"],
     refusals=[

@@ -4,17 +4,31 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from dost_plugin.core.tokens import estimate
+from dost_plugin.core.tokens import estimate_tokens
 
 # The whole digest
 
 MOST_OF_ROOM = 0.4
 """Of the window's room for the history. The rest is for the work that goes on."""
 
+# The latest steps, and the evidence for the current request
+
+RAW_STEP_TOKENS = 2_000
+"""What each of the latest steps may take on average, unless `rules.fold.raw_tokens` is set."""
+READS_TOGETHER = 3
+READS_OF_ROOM = 0.92
+"""So many of the latest reads stay if they fit at all, since a task may need several large files at once."""
+SHORT_SEARCH_STEPS = 9
+"""A longer search through the project's files is folded before its answer, since they can be read again."""
+OPEN_OF_ROOM = 0.6
+"""The evidence for the current request leaves the rest of the room for the digest and the answer."""
+FETCHED_AGAIN_STEPS = 12
+"""Text that the agent had to fetch again after a fold stays for so many steps."""
+
 # Reads and edits that stay in view as the steps that they were
 
-WORKING_TOKENS = 5_000
-"""How much of them stays, at `digest.detail: 1`. This is one or two ordinary files. 0 keeps none."""
+WORKING_TOKENS = 3_000
+"""How much of them stays, at `digest.detail: 1`. This is one ordinary file. 0 keeps none."""
 WORKING_OF_HISTORY = 0.08
 """They also take no more than this share of the history, or a short session's fold would gain too little."""
 WORKING_STEPS = 15
@@ -45,7 +59,7 @@ WHOLE_CHECK = 900
 WHOLE_LISTING = 1_400
 """The same for a listing such as `git log` or `ls`, which can be run again."""
 WHOLE_SEARCH = 400
-"""The same for a search. Its hits are source code, which goes stale as files change."""
+"""The same for a search or a diff. These are source code, which goes stale as files change."""
 
 # Single entries, in tokens
 
@@ -85,7 +99,7 @@ _ALLOWANCE_TOKENS = {
     # Texts that only may be a source, or whose request seems to be done. An ordinary issue still fits.
     Allowance.LIKELY_SOURCES: 2_500,
     # The agent's own findings and plans. Models that took over from a digest relied on these most.
-    Allowance.PROSE: 5_500,
+    Allowance.PROSE: 6_000,
     # A report cannot be had again, but the agent usually repeats what matters in its own words.
     Allowance.REPORTS: 2_000,
     # About fifty lines for calls that may have sent, pushed or deleted something.
@@ -93,7 +107,7 @@ _ALLOWANCE_TOKENS = {
     # These lines only show that an announced edit followed. The index of files has every edit.
     Allowance.EDITS: 400,
     # Quoted output, at `digest.detail: 1`. Most of it can be had again by running the command.
-    Allowance.OUTPUTS: 1_500,
+    Allowance.OUTPUTS: 1_700,
     # About forty files, the changed ones first.
     Allowance.FILES: 1_400,
 }
@@ -130,6 +144,8 @@ class Worth:
     """Output that can be had again."""
 
 
+CURRENT_TURN_BONUS = 1.5
+"""What the agent has said since the user last wrote bears on what it does next."""
 SHORT_FORM_BONUS = 1.5
 """A little of many things serves a reader better than all of a few."""
 _HALF_LIFE_STEPS = 60
@@ -152,6 +168,8 @@ class Entry:
     """It quotes a tool or the host, so it never stands in the system message."""
     key: str = ""
     """Of the places with the same key, only the latest is told."""
+    goes_stale: bool = False
+    """It quotes lines of files, so it is left out once the agent has changed any file."""
     user_text: str = ""
     """The typed message that `text` refers to, which goes out in the user's role."""
     section: str = "story"
@@ -159,7 +177,7 @@ class Entry:
 
     @property
     def tokens(self) -> int:
-        return _HANDLE_TOKENS + estimate(self.text) + estimate(self.user_text)
+        return _HANDLE_TOKENS + estimate_tokens(self.text) + estimate_tokens(self.user_text)
 
 
 def by_size(worth: float, text: str) -> float:

@@ -7,6 +7,7 @@ These lines quote and conclude almost nothing. An exit status belongs to a whole
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dost_plugin.core.conversation import Call
 from dost_plugin.reading import (
@@ -67,51 +68,15 @@ class CallLines:
         origin = polled_call(call, self._jobs)
         if origin is not call and job and not output_of(call) and not _sends_input(call):
             return
-        for text, worth, allowance, key in self._forms(call, origin, failed):
-            yield Entry(place, escape_markers(text), worth, allowance, from_tool=True, key=key)
-
-    def _forms(self, call: Call, origin: Call, failed: bool) -> Iterator[tuple[str, float, Allowance, str]]:
-        """Yield the text, worth, allowance and key of each form of the call's line."""
-        output = output_of(call)
-        if command(call) is None and (changes := confirmed(call, failed or None)):
-            paths = dict.fromkeys("/".join(change.path.split("/")[-2:]) for change in changes)
-            yield f"{call.tool} {one_line(', '.join(paths), budgets.LABEL)} → done", 1, Allowance.EDITS, ""
-            return
-
         suffix = self._suffix(call, origin)
-        name = label(origin) + suffix
-        full_name = label(origin, whole=True) if origin is call and not suffix else name
-        outcome = status(call, origin, failed=failed)
-        brief = line(name, outcome, inline(output, failed=failed))
-        full = brief
-        if output or full_name != name:
-            # A check can be run again, so only what it says of the outcome is worth quoting.
-            longest = budgets.WHOLE_CHECK if checks(origin) else budgets.WHOLE_OUTPUT
-            full = _full_line(full_name, outcome, output, longest, failed=failed)
-
         if only_looks(call) and not refused(call):
-            if files_read(call) or says_unchanged(call):  # The index of files has it.
-                return
-            if fetches(call):
-                yield line(name, outcome, inline(output) if failed else "…"), 1, Allowance.CALLS, brief
-                if len(output) <= budgets.WHOLE_OUTPUT:
-                    yield full, by_size(Worth.ANSWER, full), Allowance.OUTPUTS, brief
-            elif len(output) <= _longest_lookup(call):
-                yield full, by_size(Worth.LOOKUP, full), Allowance.OUTPUTS, full
-            return
-
-        if is_routine(origin) and not refused(call):
-            worth = Worth.PROSE
-            output_worth = Worth.PROSE if failed or verdict(output).failed else Worth.LOOKUP
+            forms = _lookup_forms(call, suffix, failed)
+        elif command(call) is None and any(action.path for action in actions(call)) and not refused(call):
+            forms = _edit_forms(call, failed)
         else:
-            worth = Worth.REMARK if failed and command(call) is None and actions(call) else Worth.ACTION
-            output_worth = Worth.PROSE
-        # The line that only says that a job runs gives way to the line that says how it ended.
-        starts_silently = origin is call and job_started(call) and not output
-        ends_job = origin is not call and not job_started(call) and exit_code(call) is not None
-        key = f"job {origin.input.at}" if starts_silently or ends_job else f"{call.signature} {output}"
-        yield brief, by_size(worth, brief), Allowance.CALLS, key
-        yield full, by_size(output_worth, full), Allowance.OUTPUTS, key
+            forms = _action_forms(call, origin, suffix, failed)
+        for form in forms:
+            yield replace(form, place=place, text=escape_markers(form.text))
 
     def _suffix(self, call: Call, origin: Call) -> str:
         folder = folder_of(origin)
@@ -122,10 +87,82 @@ class CallLines:
         return f"{suffix} (then {label(call)})" if _sends_input(call) else f"{suffix} (later output)"
 
 
-def _longest_lookup(call: Call) -> int:
-    if printed_files(call):
-        return budgets.INLINE_OUTPUT
-    return budgets.WHOLE_SEARCH if searches(call) else budgets.WHOLE_LISTING
+def _form(text: str, worth: float, allowance: Allowance, key: str = "") -> Entry:
+    return Entry((0, 0), text, worth, allowance, from_tool=True, key=key)
+
+
+def _lookup_forms(call: Call, suffix: str, failed: bool) -> Iterator[Entry]:
+    """A call that only looks needs no line. Its output is quoted if it is short, or came from a service."""
+    if files_read(call) or says_unchanged(call):  # The index of files has it.
+        return
+    output = output_of(call)
+    is_remote = fetches(call)
+    shows_code = bool(printed_files(call)) or searches(call)
+    if is_remote:
+        longest = budgets.WHOLE_OUTPUT
+    else:
+        longest = budgets.WHOLE_SEARCH if shows_code else budgets.WHOLE_LISTING
+    if len(output) > longest and not is_remote:
+        return
+
+    outcome = status(call, call, failed=failed)
+    full = _full_line(label(call, whole=True) + suffix, outcome, output, longest, failed=failed)
+    if not is_remote:
+        entry = _form(full, by_size(Worth.LOOKUP, full), Allowance.OUTPUTS, full)
+        yield replace(entry, goes_stale=shows_code and not failed and "\n" in output)
+        return
+    is_shown = failed or len(output) <= budgets.INLINE_OUTPUT
+    brief = line(label(call), outcome, inline(output, failed=failed) if is_shown else "(not shown)")
+    yield _form(brief, Worth.REMARK, Allowance.CALLS, full)
+    if len(output) <= longest:
+        yield _form(full, by_size(Worth.ANSWER, full), Allowance.OUTPUTS, full)
+
+
+def _edit_forms(call: Call, failed: bool) -> Iterator[Entry]:
+    if changes := confirmed(call, failed or None):
+        paths = dict.fromkeys("/".join(change.path.split("/")[-2:]) for change in changes)
+        name = f"{call.tool} {one_line(', '.join(paths), budgets.LABEL)}"
+        yield _form(f"{name} → done", Worth.REMARK, Allowance.EDITS)
+        return
+    # The rest of the answer may quote the text that the edit did not find, which is not the file's.
+    first_line, _, rest = output_of(call).partition("\n")
+    answer = _flat(first_line, budgets.INLINE_OUTPUT)
+    if rest and not answer.endswith("…"):
+        answer += " …"
+    text = line(label(call), status(call, call, failed=failed), answer)
+    yield _form(text, Worth.REMARK if failed else Worth.ACTION, Allowance.CALLS)
+
+
+def _action_forms(call: Call, origin: Call, suffix: str, failed: bool) -> Iterator[Entry]:
+    """Yield a line for a call that may have changed something, and a fuller form with its output."""
+    output = output_of(call)
+    name = label(origin) + suffix
+    outcome = status(call, origin, failed=failed)
+    worth = Worth.ACTION
+    output_worth = Worth.PROSE
+    if is_routine(origin) and not refused(call):
+        worth = Worth.PROSE
+        if not failed and not verdict(output).failed:
+            output_worth = Worth.LOOKUP
+
+    # The line that only says that a job runs gives way to the line that says how it ended.
+    starts_silently = origin is call and job_started(call) and not output
+    ends_job = origin is not call and not job_started(call) and exit_code(call) is not None
+    key = f"{command(call) or call.signature} {suffix} {outcome} {output}"
+    if starts_silently or ends_job:
+        key = f"job {origin.input.at}"
+    brief = line(name, outcome, inline(output, failed=failed))
+    yield _form(brief, by_size(worth, brief), Allowance.CALLS, key)
+
+    full_name = label(origin, whole=True) + suffix if origin is call else name
+    longest = budgets.WHOLE_OUTPUT
+    if checks(origin) and not starts_silently:
+        # A check can be run again. Of all its runs, the latest failure and the latest success tell enough.
+        longest = budgets.WHOLE_CHECK
+        key = f"output of {name} {output_worth}"
+    full = _full_line(full_name, outcome, output, longest, failed=failed)
+    if full != brief:
+        yield _form(full, by_size(output_worth, full), Allowance.OUTPUTS, key)
 
 
 def polled_call(call: Call, jobs: dict[str, Call]) -> Call:

@@ -24,7 +24,7 @@ from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
 from dost_plugin.strategies.rules.fold.state import at
 
 _TRUNCATED = re.compile(
-    r"(?i)(?:\d+ (?:tokens|lines|char\w*|bytes)|output|response) (?:\w+ )?(?:truncated|clipped)"
+    r"(?i)(?:\d+ (?:tokens|lines|char\w*|bytes)|output|response) (?:\w+ )?(?:truncated|clipped|too large)"
 )
 _MORE_LINES = re.compile(r"\n*(?:\.\.\. )?[(\[][^\n]*(?:more lines|Showing lines)[^\n]*[)\]]\s*\Z")
 _MOST_READS = 4
@@ -124,7 +124,7 @@ def _range(event: FileEvent) -> str:
     return _lines_shown(event.call, event.action)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1_024)
 def _lines_shown(call: Call, read: Action) -> str:
     """Say which lines of its file a read showed. Where that is not certain, say less."""
     output = unwrapped(call.output)
@@ -143,6 +143,8 @@ def _lines_shown(call: Call, read: Action) -> str:
         return "in part"
     if read.line is None:
         return "in part"
+    if len(lines) <= 1:  # It may be a host's remark, or a whole file inside JSON.
+        return ""
     # Hosts trim blank lines at the ends of an output, so a count may be a few lines short.
     last_line = read.line + len(lines) - 1
     if read.last_line and read.last_line - last_line < 3:

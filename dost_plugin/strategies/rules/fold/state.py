@@ -138,12 +138,7 @@ def _todo_lines(state: _State, hidden: set[int]) -> Iterator[str]:
 
 def _check_lines(request: Request, runs: list[_Run], last: int) -> Iterator[str]:
     """Yield the latest run of each test, lint or build command."""
-    changes = [
-        event.step
-        for event in request.index(FileHistory).events
-        if event.certain and event.action.verb != "read" and event.step <= last
-    ]
-    last_change = max(changes, default=-1)
+    last_change = request.index(FileHistory).last_change(last)
     seen: set[tuple[str, str]] = set()
     lines = []
     for run in reversed(runs):

@@ -9,8 +9,9 @@ from itertools import count
 from dost_plugin.core.conversation import Call, Step, strings
 from dost_plugin.core.request import Request
 from dost_plugin.core.services import Summary
-from dost_plugin.core.tokens import estimate
+from dost_plugin.core.tokens import estimate_tokens
 from dost_plugin.reading import (
+    FileHistory,
     Remark,
     Voice,
     abridged,
@@ -33,9 +34,12 @@ from dost_plugin.strategies.rules.fold.task_source import TaskSources
 from dost_plugin.strategies.spans import Span, placed_spans
 
 _ONE_ELEMENT = re.compile(r"<([\w-]+)>(.*)</\1>", re.DOTALL)
+_FRAMED_RESULT = re.compile(
+    r"(?s)<summary>(?P<summary>[^<]*)</summary>.{0,500}?<result>(?P<result>.*)</result>"
+)
 _LONG_REMARK = 160  # characters
 _MESSAGE_START = 80  # characters
-_FEWEST_REPEATS = 4  # of a short message: each "yes" answers something else
+_FEWEST_REPEATS = 4  # that make a short line stand once; each "yes" answers something else
 _MOST_RULES = 12  # that are rescued from the part of a message that is cut
 _END_OF_STEP = 10**5  # an order that comes after all the calls of a step
 
@@ -98,13 +102,11 @@ class Story:
             self._entries += _prose(place, text, Worth.PROSE if len(text) > _LONG_REMARK else Worth.REMARK)
             return
         self._answers.append((place, text))
+        self._entries += _prose(place, text, Worth.ANSWER)
         if 0 < len(typed) < budgets.SHORT_REPLY:
-            self._entries += _prose(place, text, budgets.SHORT_FORM_BONUS * Worth.ANSWER)
             # The end of the answer holds the question that these few words reply to.
             question = _own_words(abridged(text, budgets.GIST // 2))
             self._entries.append(Entry(place, question, 0.9 * Worth.MESSAGE))
-        else:
-            self._entries += _prose(place, text, Worth.ANSWER)
 
     def _add_call(self, call: Call, place: Place, request: Request) -> None:
         self._summaries += ((call.step, span) for span in placed_spans(request, call) if span.numbers)
@@ -141,16 +143,30 @@ class Story:
 
     def entries(self, request: Request, hidden: set[int], last: int) -> Iterator[Entry]:
         """Yield all that could be said of the hidden steps, but for the user's messages."""
-        entries = [entry for entry in self._entries if entry.place[0] in hidden]
+        last_change = request.index(FileHistory).last_change(last)
+        turn_start = max(
+            (message.place for message in self.messages if not message.in_result), default=(0, 0)
+        )
+        entries = []
+        for entry in self._entries:
+            if entry.place[0] not in hidden or (entry.goes_stale and entry.place[0] < last_change):
+                continue
+            is_current = entry.allowance is Allowance.PROSE and entry.place > turn_start
+            entries.append(
+                replace(entry, worth=budgets.CURRENT_TURN_BONUS * entry.worth) if is_current else entry
+            )
+
         places: dict[str, dict[Place, str]] = {}
         for entry in entries:
             places.setdefault(entry.key, {}).setdefault(entry.place, entry.text)
         for entry in entries:
             same = places[entry.key]
-            if not entry.key:
+            text = same[entry.place]
+            times = sum(other == text for other in same.values()) if entry.key else 1
+            # A short line such as `git checkout main` means something new in each place.
+            if not entry.key or (len(same) == times < _FEWEST_REPEATS and len(text) < budgets.SHORT_REPLY):
                 yield entry
             elif entry.place == next(reversed(same)):
-                times = list(same.values()).count(same[entry.place])
                 yield replace(entry, text=f"({times} times, last here) {entry.text}") if times > 1 else entry
 
         for place, text in [answer for answer in self._answers if answer[0][0] <= last][-1:]:
@@ -230,7 +246,7 @@ class Story:
         if whole not in self._rules:
             self._rules[whole] = rules(whole)
         firm_rules, all_rules = self._rules[whole]
-        size = estimate(whole)
+        size = estimate_tokens(whole)
 
         def shortened(tokens: int, paste_tokens: int) -> str:
             characters = len(whole) / size
@@ -268,6 +284,9 @@ def _prose(place: Place, text: str, worth: float) -> Iterator[Entry]:
 def _report(place: Place, lead: str, text: str) -> Iterator[Entry]:
     element = _ONE_ELEMENT.fullmatch(text)
     body = readable(element[2].strip()) if element else text
+    if framed := _FRAMED_RESULT.search(body):  # Its ids and figures would crowd the finding out.
+        body = f"… {framed['result'].strip()}"
+        lead = f"{lead.removesuffix(':')} ({one_line(framed['summary'], budgets.LABEL)}):"
     # A host may deliver one report twice, in two frames. Its longest lines are the same in both.
     key = "".join(line[-100:] for line in nlargest(3, body.split("\n"), key=len))
     for length, worth in ((budgets.GIST, Worth.ACTION), (budgets.LONG_PROSE, Worth.PROSE)):

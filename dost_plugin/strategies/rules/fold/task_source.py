@@ -63,6 +63,7 @@ _LOCAL_PROGRAMS = ("git", "ls", "find", "tree", "cd", "echo", "cat", "head", "ta
 _PROSE_SHARE = 0.35
 _SHORTEST = 120  # characters; the call's own line has room for less
 _SAMPLE = 6_000  # characters that are looked at
+_SHORT_MESSAGE = 500  # characters
 _FOLLOW_UP = 40  # characters, as in "go on" or "yes, do that"
 _SHORT_NAME = 4  # words; a longer file name may have a word such as "task" by chance
 _MOST_OF_FILE = 0.8
@@ -158,8 +159,13 @@ class TaskSources:
                 self._names.clear()
         self._calls = 0
         self._mentions_source |= bool(_SOURCE_WORD.search(words[:_SAMPLE]))
-        self._names |= _names_in(words[:_SAMPLE])
-        self._renew(_names_in(words[:_SAMPLE]))
+        # A name that stands alone on its line, in a long message, is most likely part of a pasted listing.
+        lines = [
+            line for line in words[:_SAMPLE].split("\n") if " " in line.strip() or len(words) < _SHORT_MESSAGE
+        ]
+        names = _names_in("\n".join(lines))
+        self._names |= names
+        self._renew(names)
 
     def _renew(self, names: set[str]) -> None:
         """A plan that the agent or the user comes back to is the source of the open request too."""
@@ -199,7 +205,7 @@ class TaskSources:
         return _is_plan(path) and (self._mentions_source or self._is_early())
 
     def _fetches_source(self, call: Call, text: str) -> bool:
-        """Whether the call asks a tracker for one item, or fetches prose that the request names as its task."""
+        """Whether the call asks a tracker for one item, or fetches prose that is named as the task."""
         targets = _targets(call)
         if any(_TRACKER_WORD.search(target) and not _OTHER_TRACKER_VERB.search(target) for target in targets):
             return True

@@ -5,7 +5,6 @@ was, or not at all. It stays only together with every later edit of its file, so
 file just as well as it would with the whole history.
 """
 
-import posixpath
 from collections.abc import Collection
 from itertools import takewhile
 
@@ -19,8 +18,6 @@ def working_steps(request: Request, last: int, kept: Collection[int]) -> list[in
     """Return the steps up to `last` that should stay in view besides those that are `kept`, newest first."""
     view = request.view
     history = request.history
-    share = budgets.WORKING_OF_HISTORY * sum(step.tokens for step in history)
-    room = min(request.config.digest.detail * min(budgets.WORKING_TOKENS, share), request.room // 6)
     oldest = max(len(history) - budgets.OLDEST_WORKING_STEP, 1)
     all_events = reversed(request.index(FileHistory).events)
     events: dict[int, list[FileEvent]] = {}
@@ -31,12 +28,17 @@ def working_steps(request: Request, last: int, kept: Collection[int]) -> list[in
     if not working:
         return []
 
+    share = budgets.WORKING_OF_HISTORY * sum(step.tokens for step in history)
+    room = min(request.config.digest.detail * min(budgets.WORKING_TOKENS, share), request.room // 6)
     # These files have a later change that will be out of view, or have since been replaced whole.
     outdated: set[str] = set()
     later_reads: set[object] = set()
     found = []
     for index, step_events in events.items():
         files = {event.key for event in step_events}
+        if files.isdisjoint(working):
+            outdated.update(event.key for event in step_events if event.action.verb != "read")
+            continue
         reads = {(e.key, e.call.signature) for e in step_events if e.call and e.action.verb == "read"}
         changed = {event.key for event in step_events if event.action.verb != "read"}
         is_shown = index > last or index in kept
@@ -61,6 +63,5 @@ def _working_files(latest: Collection[Step], events: dict[int, list[FileEvent]])
     recent = [event for step in latest for event in events.get(step.index, ()) if event.certain]
     working = {event.key for event in recent if event.action.verb != "read"}
     said = " ".join(text for step in latest for text in (step.reply, step.words))
-    for step_events in events.values():
-        working.update(event.key for event in step_events if posixpath.basename(event.key) in said)
-    return working
+    known = {event.key for step_events in events.values() for event in step_events}
+    return working | {key for key in known - working if key.rpartition("/")[2] in said}

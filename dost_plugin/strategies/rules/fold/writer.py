@@ -8,7 +8,7 @@ from dost_plugin.core.conversation import Step
 from dost_plugin.core.edits import Fold
 from dost_plugin.core.request import Request
 from dost_plugin.core.services import Summary
-from dost_plugin.core.tokens import count, estimate
+from dost_plugin.core.tokens import count_tokens, estimate_tokens
 from dost_plugin.strategies.rules.fold import budgets
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry
 from dost_plugin.strategies.rules.fold.file_index import file_entries
@@ -41,7 +41,7 @@ class Digest:
         last = max([last, *(fold.last for fold in request.view.folds if fold.first <= last)])
         wanted = request.config.digest.max_tokens
         if summary := _summary(request):  # It comes on top, so that the user's words never depend on it.
-            wanted += estimate(summary.text) + 30
+            wanted += estimate_tokens(summary.text) + 30
         left = request.room - request.view.tokens_between(last + 1, len(request.history))
         budget = int(min(wanted, budgets.MOST_OF_ROOM * request.room, max(0.6 * left, request.room / 16)))
         return Digest(request, last, request.staying(1, last, keep), budget)
@@ -66,7 +66,7 @@ class Digest:
 
     def write(self, reason: str) -> Fold:
         fold = self._fold(reason)
-        size = count(fold.text) + count(fold.system) + count(fold.user_text)
+        size = count_tokens(fold.text) + count_tokens(fold.system) + count_tokens(fold.user_text)
         if size > 1.05 * self.budget > 0:  # The estimates were off, as they are for hashes and tables.
             fold = replace(self, budget=self.budget * self.budget // size)._fold(reason)
         return fold
@@ -81,7 +81,7 @@ class Digest:
         chosen = budgets.fit(
             entries,
             last=self.last,
-            budget=self.budget - estimate(intro) - _FRAME_TOKENS,
+            budget=self.budget - estimate_tokens(intro) - _FRAME_TOKENS,
             detail=request.config.digest.detail,
             folded=sum(step.tokens for step in steps),
         )
@@ -148,19 +148,19 @@ class Digest:
             if (entry.section, entry.place) in told:
                 continue
             if entry.section == "files":
-                kind = "files"
+                kind = "file"
             elif entry.allowance in (Allowance.CALLS, Allowance.EDITS):
-                kind = "calls"
+                kind = "call"
             elif entry.allowance is Allowance.PROSE:
-                kind = "of your replies"
+                kind = "remark"
             elif entry.allowance is Allowance.REPORTS or (
                 entry.allowance is Allowance.UNLIMITED and entry.section == "story"
             ):
-                kind = "messages and notices"
+                kind = "message"
             else:
                 continue
             lost.setdefault(kind, set()).add(entry.place)
-        counts = [f"{len(places)} {kind}" for kind, places in lost.items()]
+        counts = [f"{len(places)} {kind}{'s' if len(places) > 1 else ''}" for kind, places in lost.items()]
         return [f"(There was no room for {', '.join(counts)}.)"] if counts else []
 
 

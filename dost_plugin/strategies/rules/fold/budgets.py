@@ -144,7 +144,7 @@ class Worth:
     """Output that can be had again."""
 
 
-CURRENT_TURN_BONUS = 1.5
+CURRENT_TURN_BONUS = 2.0
 """What the agent has said since the user last wrote bears on what it does next."""
 SHORT_FORM_BONUS = 1.5
 """A little of many things serves a reader better than all of a few."""

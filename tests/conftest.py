@@ -36,6 +36,7 @@ def scratch_home(network, tmp_path_factory, monkeypatch):
         monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("DOST_HOME", str(home / "dost"))
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     monkeypatch.setattr("dost_plugin.hosts.claude.policy._MANAGED", home / "managed")
     yield home
     if (home / "dost" / "daemon").exists():  # the background process is detached, and would outlive the test

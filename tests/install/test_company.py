@@ -37,6 +37,7 @@ def company(tmp_path):
 
 def at_the_company(host, company):
     certificate = "CODEX_CA_CERTIFICATE" if host.name == "codex" else "NODE_EXTRA_CA_CERTS"
+    host.env["CLAUDE_CODE_MAX_RETRIES"] = "1"
     proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), company.proxy.url)
     host.env |= {certificate: company.certificate, "NO_PROXY": "intranet.example", **proxies}
     return host

@@ -90,6 +90,7 @@ def host_env(home, *folders, **extra):
         "NO_COLOR": "1",
         "HF_HUB_OFFLINE": "1",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
         **extra,
     }
 

@@ -67,9 +67,11 @@ def before_prompt() -> None:
     if not loopback.has_proxy(os.environ, "https", "http", "all"):
         return
     if sends_loopback_to_proxy(os.environ):
-        if _install(folder, as_mod=False):
-            raise DostError("DOST has exempted itself from your network proxy. Start `claude` again.")
-        raise DostError("Your network proxy would get the requests for DOST. Add 127.0.0.1 to NO_PROXY.")
+        _install(folder, as_mod=False)
+        raise DostError(
+            "Your network proxy would get the requests for DOST, which has now exempted itself. "
+            "Start `claude` again. If that does not help, add 127.0.0.1 to NO_PROXY in the project's settings."
+        )
     # DOST's spelling of the variable is a copy of the user's list, and that list may have grown.
     record = installs.record_of("claude", folder)
     for change in record.changes if record else []:
@@ -123,8 +125,7 @@ def sends_loopback_to_proxy(env: Mapping[str, str]) -> bool:
     )
 
 
-def _install(folder: Path, as_mod: bool) -> bool:
-    """Return whether any file has changed."""
+def _install(folder: Path, as_mod: bool) -> None:
     earlier_url = installed_url(folder)
     plugin_folder = config.plugin_folder(folder)
     with installs.editing("claude", folder) as editing:
@@ -134,9 +135,7 @@ def _install(folder: Path, as_mod: bool) -> bool:
             files[plugin.REFUSED] = ""
         for name, text in files.items():
             editing.add_file(plugin_folder / name, text)
-        changed = editing.changes_anything()
     launcher.retire("claude", earlier_url or editing.earlier.url)
-    return changed
 
 
 def _add_base_url(editing: installs.Install, folder: Path) -> dict[str, str]:

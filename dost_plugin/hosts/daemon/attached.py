@@ -86,7 +86,6 @@ def _status_lines(host: Host, project: str, session: str) -> list[str]:
 
 def _prepare(host: Host, project: str, session: str | None = None) -> None:
     """Make sure that the host may send its key to the URL in its config: it must lead to this user's DOST."""
-    host.before_prompt()
     try:
         announce(host.name, project, session)
     except DostError as error:
@@ -99,6 +98,7 @@ def _prepare(host: Host, project: str, session: str | None = None) -> None:
             f"DOST is no longer at {url.rpartition('/')[0]}, and another program there would get your key. "
             f"Run `dost install {host.name}`, and start {host.name} again."
         )
+    host.before_prompt()  # this comes last, since it may uninstall the hook that makes the checks above
 
 
 def _serve_tools(host: Host) -> None:
@@ -106,6 +106,10 @@ def _serve_tools(host: Host) -> None:
     try:
         if not _is_under_dost_run(host):
             _prepare(host, project)
+            # Where hooks are switched off, nothing else says which project the first session is in.
+            if session := os.environ.get(host.session_variable):
+                with suppress(DostError):
+                    announce(host.name, project, session)
     except DostError as error:  # a host shows why a server refused its first call, but not its stderr
         first_call = json.loads(sys.stdin.buffer.readline())
         refusal = {"code": -32603, "message": str(error)}

@@ -172,9 +172,6 @@ class Install:
     def remove_when_empty(self, folder: Path) -> None:
         self._own_folders.add(str(folder))
 
-    def changes_anything(self) -> bool:
-        return any(file.text != file.saved_text for file in self._files.values())
-
     def save(self) -> None:
         record_file = _record_file(self.record.host, Path(self.record.place))
         changed = [file for file in self._files.values() if file.text != file.saved_text]

@@ -4,6 +4,8 @@ import pytest
 
 from tests.install.real import Claude, ClaudeWithoutMods, Codex, crash, is_turn
 from tests.proxy.agents import line
+from tests.proxy.serving import source
+from tests.support.hosts import conda_host
 from tests.support.provider import in_order
 
 pytestmark = [pytest.mark.host, pytest.mark.isolated]
@@ -103,3 +105,50 @@ def test_an_open_session_goes_on_after_an_uninstall(
         screen.wait("Answer to 2.")
     pruned, unpruned = filter(is_turn, provider.requests)
     assert pruned.text.count("the port is 8443") > unpruned.text.count("the port is 8443")
+
+
+@pytest.mark.parametrize("kind", [Claude, ClaudeWithoutMods])
+def test_claude_codes_idle_compaction_loses_nothing(kind, scratch_home, provider, folder):
+    """Claude Code compacts a large session after 54 idle minutes. libfaketime moves its clock there."""
+    host = kind(scratch_home, provider)
+    host.dost("install", "claude")
+    host.dost("daemon", "start")
+    (folder / ".dost.yaml").write_text("manual: true\n")  # no fold, so that the session stays large
+    for number in range(16):
+        (folder / f"rates_{number}.py").write_text(source(number, 400))
+    clock = scratch_home / "clock"
+    clock.write_text("+0")
+    host.env |= {
+        "ENABLE_PROMPT_CACHING_1H": "1",
+        "CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS": "100000",
+        "LD_PRELOAD": str(conda_host("libfaketime").parent / "lib/faketime/libfaketimeMT.so.1"),
+        "FAKETIME_ONLY_CMDS": "claude",
+        "FAKETIME_TIMESTAMP_FILE": str(clock),
+        "FAKETIME_NO_CACHE": "1",
+    }
+
+    def answer_turns(*replies):
+        turns = in_order(*replies)
+
+        def script(request):
+            if "Respond with TEXT ONLY" in request.text:
+                return "<summary>Tables were read. Never touch legacy.py.</summary>"
+            return turns(request) if is_turn(request) else "Title"
+
+        provider.script = script
+
+    with host.screen(folder) as screen:
+        answer_turns(*map(host.read(folder), range(16)), "Table 5 overcharges.")
+        screen.enter("Review the rate tables. Never touch legacy.py.")
+        screen.wait("Table 5 overcharges.")
+        screen.settle()
+        clock.write_text(f"+{54 * 60}")
+        screen.wait("Compacted while idle")
+        answer_turns(host.call("recall", {"query": "rate_1_77"}), "Recalled.")
+        screen.enter("And table 1?")
+        screen.wait("Recalled.")
+    summaries = [request for request in provider.requests if "Respond with TEXT ONLY" in request.text]
+    assert len(summaries) == (0 if kind is Claude else 1)  # the mod answers with the digest
+    *_, after, recalled = filter(is_turn, provider.requests)
+    assert after.tokens < 50_000 and "Never touch legacy.py." in after.text
+    assert line(1) in recalled.results[-1].text

@@ -118,11 +118,12 @@ def test_claude_codes_idle_compaction_loses_nothing(kind, scratch_home, provider
         (folder / f"rates_{number}.py").write_text(source(number, 400))
     clock = scratch_home / "clock"
     clock.write_text("+0")
+    host.save_state(env={"LD_PRELOAD": ""})  # the programs that it starts keep the real clock
     host.env |= {
         "ENABLE_PROMPT_CACHING_1H": "1",
         "CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS": "100000",
         "LD_PRELOAD": str(conda_host("libfaketime").parent / "lib/faketime/libfaketimeMT.so.1"),
-        "FAKETIME_ONLY_CMDS": "claude",
+        "MCP_TIMEOUT": "36000000",  # a server that is still starting must outlast the jump
         "FAKETIME_TIMESTAMP_FILE": str(clock),
         "FAKETIME_NO_CACHE": "1",
     }

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
+from dost_plugin import Dost
 from dost_plugin.core.errors import DostError, SettingsError, StoreError
-from dost_plugin.engine.plugins import Plugins
 from dost_plugin.hosts import Finding, Host, hosts_with
 from dost_plugin.providers.models import profile
 from dost_plugin.reports.sessions import Sessions, StoredSession
@@ -28,7 +28,7 @@ def examine(session: str | None, *, download: bool) -> Iterator[Finding]:
     """Yield every finding. With `download`, also fetch the embedding models and load them."""
     state.remove_stored_credentials()
     failures: list[str] = []
-    plugins = Plugins(failures.append)
+    plugins = Dost({"enabled": False}, notify=failures.append).plugins
     for text in failures:
         yield Finding("problem", "strategies", text, "Upgrade or uninstall the package that brings it.")
     settings = Settings()

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.codex import HOST, config
+from dost_plugin.hosts import host_named
+from dost_plugin.hosts.codex import config
 from dost_plugin.hosts.daemon import launcher
 from dost_plugin.hosts.editing import KeyPath, installs, mentions, strings_in
 from dost_plugin.transport.daemon import state
@@ -23,7 +24,7 @@ _HOOKS = {"SessionStart": "start", "UserPromptSubmit": "prompt", "Stop": "stop"}
 # Codex strips a server's environment, and this server may be what starts the background process.
 _PASSED_VARIABLES = [
     *("DOST_DISABLED", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_OFFLINE"),
-    *variable_names(HOST),
+    *variable_names(host_named("codex")),
 ]
 _SERVER_OPTIONS = {
     "env_vars": _PASSED_VARIABLES,

@@ -126,6 +126,7 @@ def test_claude_codes_idle_compaction_loses_nothing(kind, scratch_home, provider
         "MCP_TIMEOUT": "36000000",  # a server that is still starting must outlast the jump
         "FAKETIME_TIMESTAMP_FILE": str(clock),
         "FAKETIME_NO_CACHE": "1",
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",  # with it, the thread that runs mods never wakes
     }
 
     def answer_turns(*replies):

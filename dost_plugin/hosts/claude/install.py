@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dost_plugin.core.errors import DostError
+from dost_plugin.hosts import host_named
 from dost_plugin.hosts.claude import config, plugin, policy
 from dost_plugin.hosts.daemon import launcher
 from dost_plugin.hosts.editing import installs
@@ -70,7 +71,7 @@ def before_prompt() -> None:
         _install(folder, as_mod=False)
         raise DostError(
             "Your network proxy would get the requests for DOST, which has now exempted itself. "
-            "Start `claude` again. If that does not help, add 127.0.0.1 to NO_PROXY in the project's settings."
+            "Start `claude` again. If that does not help, add 127.0.0.1 to the project's NO_PROXY."
         )
     # DOST's spelling of the variable is a copy of the user's list, and that list may have grown.
     record = installs.record_of("claude", folder)
@@ -140,8 +141,6 @@ def _install(folder: Path, as_mod: bool) -> None:
 
 def _add_base_url(editing: installs.Install, folder: Path) -> dict[str, str]:
     """Point settings.json at the background process, and return the plugin's files for that route."""
-    from dost_plugin.hosts.claude.route import upstream  # slow to import, and hooks import this module
-
     file = folder / "settings.json"
     script = config.plugin_folder(folder) / launcher.NAME
     # A shell inside Claude Code has DOST's own variables, so only the files show what the user has set.
@@ -149,7 +148,7 @@ def _add_base_url(editing: installs.Install, folder: Path) -> dict[str, str]:
     env = dict(os.environ) | in_files
     variable, users_url, cloud = config.endpoint(env)
     users_url = state.behind(users_url)
-    upstream(users_url, cloud, env)  # refuses a URL that cannot serve now, and not on each request
+    host_named("claude").upstream(users_url, cloud, env)  # refuses a bad URL now, and not on each request
 
     entrance = state.Entrance("claude", users_url, "", cloud)
     url = launcher.add(editing, script, entrance, file, own_files=script.parent)

@@ -86,8 +86,6 @@ def installed_url(data: Any) -> str:
 
 
 def _install(folder: Path) -> None:
-    from dost_plugin.hosts.codex.route import upstream  # slow to import, and hooks import this module
-
     path = folder / "config.toml"
     script = folder / launcher.NAME
     with installs.editing("codex", folder) as editing:
@@ -96,7 +94,7 @@ def _install(folder: Path) -> None:
         settings = config.configuration(["--ignore-user-config"]) | dict(config.flatten(file.get()))
         key = config.base_url_key(settings)
         users_url = str(settings.get(".".join(key), ""))
-        upstream(users_url, "", {})  # refuses a URL that cannot serve now, and not on each request
+        host_named("codex").upstream(users_url, "", {})  # refuses a bad URL now, and not on each request
 
         url = launcher.add(editing, script, state.Entrance("codex", users_url), path, _AWK_RULES)
         editing.set_value(path, key, url, marker=url)

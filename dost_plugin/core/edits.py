@@ -91,6 +91,8 @@ class Note(Edit):
     """Tells apart one strategy's notes on one step."""
     spare: bool = False
     """It is the first thing to go when the window is full."""
+    movable: bool = False
+    """It is not about its step, so if a guard folds that step it moves to one that stays in view."""
 
     @property
     def slot(self) -> str:

@@ -19,6 +19,7 @@ from dost_plugin.engine.planner import Checkpoint, Planner
 from dost_plugin.engine.plugins import Plugin, Plugins, failure_message
 from dost_plugin.engine.protection import Protection
 from dost_plugin.engine.validation import check_fields, validate
+from dost_plugin.providers.formats.content import clone
 from dost_plugin.store.arrivals import Arrivals
 from dost_plugin.store.conversation import Conversation, starts_turn, turn_address
 from dost_plugin.store.session import Session
@@ -128,13 +129,13 @@ class Hooks:
         request = object.__new__(Request)
         vars(request).update(vars(self._request))  # `copy.copy` takes five times as long.
         request.settings = plugin.settings(request.config)
-        request.memory = _json_copy(self.memory.get(plugin.name, {}))
+        request.memory = clone(self.memory.get(plugin.name, {}))
         return request
 
     def _save_memory(self, plugin: Plugin, request: Request) -> None:
         """Keeps the memory as the store will give it back, so that a restart changes nothing."""
         if request.memory != self.memory.get(plugin.name, {}):
-            self.memory[plugin.name] = _json_copy(request.memory)
+            self.memory[plugin.name] = json.loads(json.dumps(request.memory or {}))
 
     def _keep_memory_until_saved(self, conversation: Conversation, before: dict[str, Json]) -> None:
         """These hooks are called only once, so their memory has to outlive a request that is not saved."""
@@ -182,7 +183,3 @@ class Hooks:
         for kind, (_, steps_read) in list(indexes.items()):
             if steps_read > at[0] and kind is not Protection:
                 del indexes[kind]
-
-
-def _json_copy(memory: Json) -> Json:
-    return json.loads(json.dumps(memory)) if memory else {}

@@ -143,7 +143,9 @@ def _set_up(
         own_tools = context.plugins.tools(config)
     may_add = options.offer_tools and (is_turn or bool(head.tools)) and body.format.can_add_tools(body.json)
     idle = context.plugins.idle_tools(config, every=held_out)
-    toolbox = Toolbox(head.tools, own_tools, may_add=may_add, idle=idle)
+    toolbox = conversation.toolbox
+    if toolbox is None or not toolbox.was_made_from(head.tools, own_tools, may_add=may_add, idle=idle):
+        toolbox = conversation.toolbox = Toolbox(head.tools, own_tools, may_add=may_add, idle=idle)
 
     if last and (keep_previous or not is_turn):
         settings_key = last.settings_key

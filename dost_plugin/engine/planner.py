@@ -19,7 +19,8 @@ edit or holds it back, and `Planner.decide` looks at all the held edits together
 5. With `timing: at_limit` there are no optional rewrites. Proposals for earlier steps wait for a limit or for
    the user, even when nothing is cached.
 6. In `manual` mode nothing is applied except what the user or the model asked for, and a guard's edits.
-7. Some models sign their thinking against everything before it. A rewrite drops all of that thinking at once,
+7. A request that is sent again gets the same view, unless an edit is urgent or the user has asked for one.
+8. Some models sign their thinking against everything before it. A rewrite drops all of that thinking at once,
    because the provider allows no gaps in it.
 """
 
@@ -100,6 +101,7 @@ class Planner:
         self._unchanged_steps = HEAD
         """How many of them the host sends as they were, or `HEAD` if what comes before them has changed."""
         self._compare_with_previous_request(conversation)
+        self._keeps_view = self._is_plain_retry(conversation)
 
         self._outlook.asked = last is not None and request.controls.compress > last.compress
         self._outlook.cold = self.cache_lost is not None
@@ -131,9 +133,14 @@ class Planner:
         starts_hiding_tools = isinstance(edit, OfferTools) and self.view.offer is None
         if edit.guards:
             self._force(edit)
+            if isinstance(edit, Fold):
+                self._move_notes_out_of(edit)
             self.view.drop_invalid_edits()  # A guard measures the view after each edit.
         elif edit.urgent and not (self._manual and starts_hiding_tools):
             self._force(edit)
+        elif self._keeps_view:
+            if stage <= Stage.PROPOSE and not edit.eager:
+                self._held.append(edit)
         elif self._is_free(edit, stage):
             # This request may already pay for an optional rewrite. Then add a note only if the budget still
             # covers it.
@@ -229,6 +236,8 @@ class Planner:
             return RewriteReason.USER_ASKED
         if self._outlook.rewrite and self._settings.timing != "at_limit":
             return self._outlook.rewrite
+        if self._keeps_view:
+            return None
         if reason := self._reason_to_never_wait():
             return reason
         if saving > 0 and tokens > self._outlook.limit:
@@ -272,6 +281,18 @@ class Planner:
                 self.cache_lost = RewriteReason.CACHE_EXPIRED
             if last.own_tools == view.toolbox.names:
                 self._unchanged_steps = min([last.length, *filter(view.shows, conversation.changed)])
+
+    def _is_plain_retry(self, conversation: Conversation) -> bool:
+        """Whether this is the previous request again, and nothing has happened to call for another view."""
+        last = conversation.last
+        return (
+            last is not None
+            and self._unchanged_steps == last.length
+            and last.content_key == conversation.content_keys[-1]
+            and not self.cache_lost
+            and not self._user_asked
+            and self.view.tokens <= self._outlook.limit
+        )
 
     def first_change(self) -> int:
         """Returns the first step that the provider has not seen as the view now has it."""
@@ -354,6 +375,12 @@ class Planner:
                 self._request.notify(failure_message(strategy, error))
                 self.roll_back(checkpoint)
             self.settle(checkpoint)
+
+    def _move_notes_out_of(self, fold: Fold) -> None:
+        """A guard runs last, so no strategy could put back a note that its fold has taken, such as a pin."""
+        for note in self.view.notes():
+            if note.movable and not self.view.shows(note.step):
+                self._apply(replace(note, step=fold.anchor, part=None))
 
     def _force(self, edit: Edit) -> None:
         if edit.position < self._outlook.fresh_from and not self._outlook.rewrite:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from dost_plugin.reading.output import ERROR_LINE, ESCAPES, unwrapped
 
@@ -30,6 +31,8 @@ _NOT_FOUND = re.compile(r"command not found|: not found|No module named|No such 
 _PROBLEM = re.compile(
     rf"{_NOT_FOUND.pattern}|[Pp]ermission denied|not permitted|not met|\[rejected\]|CONFLICT"
 )
+# Every line that `ERROR_LINE` matches has one of these, and they are several times quicker to look for.
+_MAY_BE_ERROR = re.compile("rror|ERROR|FA[IT]|ailed|atal|panic|Traceback|Exception|E {3}")
 _PASSING_TEST = re.compile(r"\bPASSED\b|^(?:--- PASS|RUN |ok |[✓✔])")
 _NAMES_AND_NUMBERS = re.compile(r"(?<!\S)\S*?(?:\d|Test|test_)\S*")
 _MOST_LINES = 1_000  # that are read at each end of an output
@@ -70,24 +73,14 @@ def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
     These are git's line for a commit, a test runner's totals, and errors. Of a command that `failed`,
     the last lines count too, since its error may be in any language.
     """
-    commits = []
-    totals = []
-    errors = []
-    others = []
-    for index, whole_line in enumerate(lines):
-        line = whole_line[:400].strip("= \t\r")
-        if _MOST_LINES < index < len(lines) - _MOST_LINES or not line or _FOOTER.match(line):
-            continue
-        if _COMMITTED.match(line):
-            commits.append(index)
-        elif len(line) < 200 and _TOTALS.fullmatch(line):
-            totals.append(index)
-        elif not _PASSING_TEST.search(line) and (
-            ERROR_LINE.search(whole_line[:400]) or _PROBLEM.search(line)
-        ):
-            errors.append(index)
-        else:
-            others.append(index)
+    by_kind: dict[str, list[int]] = {"commit": [], "totals": [], "error": [], "other": [], "filler": []}
+    for index, line in enumerate(lines):
+        if not _MOST_LINES < index < len(lines) - _MOST_LINES:
+            by_kind[_kind_of_line(line[:400])].append(index)
+    commits = by_kind["commit"]
+    totals = by_kind["totals"]
+    errors = by_kind["error"]
+    others = by_kind["other"]
 
     failing_totals = [index for index in totals if _FAILURE.search(lines[index].strip("= \t"))]
     has_passed = bool(totals) and not failing_totals and not failed
@@ -101,6 +94,19 @@ def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
     # Tests that fail for one reason differ only in their names and numbers.
     by_wording = {_NAMES_AND_NUMBERS.sub("", lines[index][:400]).strip(): index for index in reversed(errors)}
     return list(dict.fromkeys([*found, *sorted(by_wording.values()), *reversed(failing_totals)]))
+
+
+@lru_cache(maxsize=4096)  # An output is read once for each length at which the digest may quote it.
+def _kind_of_line(whole_line: str) -> str:
+    line = whole_line.strip("= \t\r")
+    if not line or _FOOTER.match(line):
+        return "filler"
+    if _COMMITTED.match(line):
+        return "commit"
+    if len(line) < 200 and _TOTALS.fullmatch(line):
+        return "totals"
+    is_error = (_MAY_BE_ERROR.search(whole_line) and ERROR_LINE.search(whole_line)) or _PROBLEM.search(line)
+    return "error" if is_error and not _PASSING_TEST.search(line) else "other"
 
 
 def _lines(output: str) -> list[str]:

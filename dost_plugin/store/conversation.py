@@ -7,6 +7,7 @@ from typing import Any
 
 from dost_plugin.core.conversation import Head, Step
 from dost_plugin.core.edits import Edit, Fold, Note
+from dost_plugin.core.toolbox import Toolbox
 from dost_plugin.providers.formats.parsing import HeadParser
 from dost_plugin.providers.formats.rendering import Renderer
 from dost_plugin.store.base import Address
@@ -33,6 +34,8 @@ class Conversation:
     """For each step, a hash of the history up to it. Unlike `Step.key`, it covers the results' text."""
     head_parser: HeadParser = field(default_factory=HeadParser)
     renderer: Renderer = field(default_factory=Renderer)
+    toolbox: Toolbox | None = None
+    """The tools of the previous request, which are seldom different in the next."""
 
     # The fields below describe the current request only. The lists hold the indexes of steps.
     known: int = 0

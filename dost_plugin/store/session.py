@@ -142,6 +142,7 @@ class Session:
             history,
             head_parser=head_parser,
             renderer=old.renderer if old else Renderer(),
+            toolbox=old.toolbox if old else None,
         )
 
         # A step can keep its key and still differ, as when the host moves a cache marker or blanks a result.

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from dost_plugin import Note, Replace, Stage, Strategy, Tool, hookimpl
-from tests.support.agent import APIS, Agent, dumped, failing_store, source
+from tests.support.agent import APIS, READS, WRITES, Agent, dumped, failing_store, source
 
 SECRET = "hunter2-db"
 DB = f'{source("db", 20)}\nDATABASE_PASSWORD = "{SECRET}"  # for connect_to_database\n{source("pool", 20)}'
@@ -135,7 +135,7 @@ def test_a_result_is_announced_once_and_edited_even_where_its_first_request_is_n
     if detour in ("count", "compaction"):
         first = agent.send(kind=detour)
     else:
-        with failing_store(*[("put",)] * (detour == "failed save")):
+        with failing_store(["append"] if detour == "failed save" else READS + WRITES):
             first = agent.send()
     assert "login ***\nChecked 2: True" in first.text
     agent.step(("bash", {}, "third"), request=agent.send()).send()

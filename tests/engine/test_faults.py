@@ -3,6 +3,8 @@
 import os
 import re
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +14,8 @@ import pytest
 from dost_plugin.store.sqlite import SqliteStore
 from tests.support.agent import APIS, READS, WRITES, Agent, dumped, extends, failing_store, size, source
 from tests.support.provider.signatures import thoughts
+
+ROOT = Path(__file__).parents[2]
 
 
 def store_file():
@@ -176,3 +180,35 @@ def test_an_idle_session_leaves_memory_and_goes_on_from_the_store():
     other.send()
     assert [session.name for session in agent.dost._sessions.in_memory()] == ["other"]
     assert agent.send().body == before.body
+
+
+@pytest.mark.parametrize("session", ["s", None])
+@pytest.mark.parametrize("store_exists", [False, True])
+def test_a_full_disk_stops_no_request_even_if_the_notice_cannot_be_written(session, store_exists, tmp_path):
+    code = f"""
+import resource, signal
+from dost_plugin import Dost
+from tests.support.agent import Agent, size
+
+def write_notice(text):
+    agent.notices.append(text)
+    with open({str(tmp_path / "log")!r}, "a") as log:
+        log.write(text)
+
+agent = Agent(window=12_000).user("Go.")
+agent.session = {session!r}
+agent.faults_expected = True
+agent.dost = Dost({{}}, clock=lambda: agent.now, notify=write_notice)
+if {store_exists}:
+    agent.reads(2)
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))  # No file can grow from here on.
+assert size(agent.reads(14, prefix="full").request) <= 9_000
+agent.dost.after_tool_result("call_1", True, agent.session)
+agent.dost.report_usage({{"prompt_tokens": 100}}, agent.session)
+agent.dost.on_turn_end(agent.session)
+assert agent.ask("recall", {{"handle": "m2"}})
+assert "cannot be used" in agent.notices[0]
+"""
+    done = subprocess.run([sys.executable, "-B", "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

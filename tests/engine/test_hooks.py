@@ -185,3 +185,16 @@ def test_a_folds_text_finds_a_step_in_view_wherever_it_was_asked_to_go():
             return [Fold(1, 1, "[DOST: cut]", after=-5, urgent=True)] * (len(request.history) > 2)
 
     assert "[DOST: cut]" in Agent(strategies=[Astray]).user("Go.").reads(2).send().text
+
+
+@pytest.mark.parametrize("option", ["wrapper", "hookwrapper"])
+def test_a_hook_wrapper_is_refused_with_advice(option):
+    class Around(Strategy):
+        @hookimpl(**{option: True})
+        def before_request(self, request):
+            return (yield)
+
+    agent = Agent().user("Go.")
+    with pytest.raises(DostError, match=r"`before_request` of the strategy around is a hook wrapper.*tryfirst"):
+        agent.dost.register(Around)
+    assert agent.dost.plugins.name_of(Around) is None

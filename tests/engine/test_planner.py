@@ -4,10 +4,30 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.agent import APIS, Agent, extends
+from dost_plugin import Replace, RewriteReason, Strategy, WaitReason, hookimpl
+from tests.support.agent import APIS, Agent, extends, source
 from tests.support.provider.rules import blocks
 
 HOUR = {"type": "ephemeral", "ttl": "1h"}
+
+
+class Shorten(Strategy):
+    """Shows the first half of each new result."""
+
+    @hookimpl
+    def before_request(self, request):
+        for call in request.history[-1].calls:
+            yield Replace(call.result.at, call.output[: len(call.output) // 2], faithful=True)
+
+
+class OneAtATime(Strategy):
+    """Drops one more result each time that it runs."""
+
+    @hookimpl
+    def before_request(self, request):
+        results = [call.result for step in request.view.steps for call in step.calls]
+        for result in [result for result in results if request.view.intact(result.at)][:1]:
+            yield Replace(result.at, "[gone]")
 
 
 def waiting(settings=None, **fields):
@@ -200,3 +220,42 @@ def test_an_edit_to_new_content_lands_at_once_with_no_rewrite():
     agent = Agent().user("Go.").read("a").read("a")
     assert "same output" in agent.send().last.text
     assert not agent.rewrites
+
+
+def test_the_waiting_figures_add_up_to_what_a_sweep_then_saves():
+    agent = Agent(settings={"planner": {"patience": 1000}}, strategies=[Shorten]).user("Fix the build.")
+    agent.reads(14, 160).send()
+    before = agent.record.figures
+    assert before.saved["shorten"] > before.waiting["fold"] / 2
+    sweep(agent)
+    agent.send()
+    assert sum(before.waiting.values()) == pytest.approx(before.tokens - agent.record.figures.tokens, rel=0.1)
+
+
+def test_a_request_that_is_sent_again_keeps_its_reported_usage():
+    agent = Agent().user("Go.")
+    agent.send()
+    report(agent, 321)
+    agent.send()
+    assert agent.dost.status("s").latest.usage.input == 321
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_retry_gets_the_same_view_though_a_strategy_has_more_to_propose(restart):
+    agent = Agent(settings={"planner": {"timing": "immediate"}}, strategies=[OneAtATime]).user("Go.")
+    first = agent.step(*[("bash", {"command": f"job {n}"}, source(f"job{n}")) for n in range(3)]).send()
+    assert first.text.count("[gone]") == 1
+    if restart:
+        agent.restart()
+    assert agent.send().body == first.body
+    assert agent.read("next").send().text.count("[gone]") == 2
+
+
+@pytest.mark.parametrize("settings", [{}, {"model": {"cache_read": 1}}], ids=["a cache", "no cache"])
+def test_with_timing_at_limit_edits_wait_for_a_limit_even_when_nothing_is_cached(settings):
+    agent = Agent(settings={"planner": {"timing": "at_limit", "patience": 0, "risk": 1}, **settings})
+    agent.user("Fix the build.").reads(14, 80).pause().read("late").send()
+    assert not agent.rewrites
+    assert agent.record.wait is WaitReason.NO_LIMIT_NEAR
+    agent.read("near").send(window=16_000)
+    assert agent.rewrites == [RewriteReason.WINDOW_NEAR]

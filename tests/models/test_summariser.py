@@ -70,11 +70,13 @@ def only_loopback(event, arguments):
         os._exit(3)
 
 sys.addaudithook(only_loopback)
+refused = []
 for model in ("openai/m", "no-provider"):
     try:
         summarise(model, "Be brief.", "The story.", api_base=sys.argv[1], max_tokens=9, timeout=30)
     except DostError:
-        assert model == "no-provider"
+        refused.append(model)
+assert refused == ["no-provider"]
 assert "FROM_DOTENV" not in os.environ
 """
     (tmp_path / ".env").write_text("FROM_DOTENV=1")

@@ -147,3 +147,22 @@ for n in itertools.count():
         rows = store.table("s", "t")
         assert len(rows) == 3000
         assert len({tuple(row) for row in rows.values()}) == 1
+
+
+def test_rows_of_several_sessions_are_read_at_once(store):
+    store.put("a", {("t", "k"): 1}, 1)
+    store.put("b", {("t", "k"): 2}, 1)
+    wanted = {"a": [("t", "k"), ("t", "none")], "b": [("t", "k")], "c": [("t", "k")], "d": []}
+    assert store.get_many(wanted) == {"a": {("t", "k"): 1}, "b": {("t", "k"): 2}, "c": {}, "d": {}}
+
+
+def test_append_writes_only_if_the_counter_is_as_expected(store):
+    store.reserve("s", 3, 1)
+    assert store.append("s", {("t", "a"): 1}, 2, counter=3, count=2)
+    assert store.append("s", {("t", "no new numbers"): 1}, 2, counter=3, count=0)
+    assert store.reserve("s", 0, 2) == 5
+    assert not store.append("s", {("t", "numbers taken"): 1}, 3, counter=3, count=1)
+    assert set(store.table("s", "t")) == {"a", "no new numbers"}
+    store.forget("s")
+    assert not store.append("s", {("t", "deleted"): 1}, 4, counter=5, count=0)
+    assert store.table("s", "t") == {}

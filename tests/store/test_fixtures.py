@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dost_plugin import Dost, Fold
+from dost_plugin import Dost, Fold, RewriteReason, WaitReason
 from dost_plugin.store.base import FORMAT_VERSION
 from tests.support.agent import source
 from tests.support.provider import check
@@ -29,6 +29,8 @@ def test_a_store_of_each_format_opens_and_its_session_goes_on(version):
     journal = dost.journal(session["id"])
     assert len(journal.records()) == 17
     assert journal.record().usage.input > 0
+    reasons = [reason for record in journal.records() for reason in (record.rewrite, record.wait) if reason]
+    assert {type(reason) for reason in reasons} == {RewriteReason, WaitReason}
     edits = journal.edits(journal.archive().history(journal.record().tip)).values()
     assert {edit.strategy for edit in edits if isinstance(edit, Fold)} == {"fold", "compress"}
     assert source("file0") in dost.call_tool("recall", {"handle": "m2"}, session["id"])

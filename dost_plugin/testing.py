@@ -1,4 +1,4 @@
-"""Test a strategy at hook level, with no host and no model.
+"""Tests a strategy through its hooks, with no host and no model. For example:
 
 chat = Chat(MyStrategy)
 chat.user("Fix the bug").call("read", {"path": "a.py"}, "print(1)")
@@ -26,6 +26,7 @@ class Sent:
 
     body: Json
     tokens: int
+    """The size of the latest turn's view, by DOST's count."""
     rewrite: str | None
     """Why content that was already sent changed, if it did."""
 
@@ -35,7 +36,7 @@ class Sent:
 
     @property
     def text(self) -> str:
-        """Every message and every call's arguments."""
+        """The text of every message, and the arguments of every call."""
         calls = (call for message in self.messages for call in message.get("tool_calls") or ())
         texts = (text for message in self.messages for text in _texts(message.get("content")))
         return "\n".join([*texts, *(call["function"]["arguments"] for call in calls)])
@@ -52,7 +53,7 @@ class Sent:
 class Chat:
     """A conversation that runs through the real engine, with its own store and clock.
 
-    Given strategies, it runs only those and lands their edits at once. Given none, it runs the preset.
+    Given strategies, it runs only those and applies their edits at once. Given none, it runs the preset.
     A strategy that raises fails the test.
     """
 
@@ -70,16 +71,21 @@ class Chat:
         self.now = 1_800_000_000.0
         """The clock. Add to it to let the cache expire."""
         self.session = "test"
-        self._model, self._window, self._tools = model, window, list(tools)
+        self._model = model
+        self._window = window
+        self._tools = list(tools)
         self._strategies = strategies
-        self._settings = _only(strategies, settings or {}) if strategies else settings or {}
+        self._settings = settings or {}
+        if strategies:
+            self._settings = _with_only(strategies, self._settings)
         self._home = tempfile.mkdtemp(prefix="dost-test-")
         weakref.finalize(self, rmtree, self._home, ignore_errors=True)
         self._calls = 0
+        self._tokens = 0
         self.restart()
 
     def restart(self) -> Self:
-        """A new process on the same store."""
+        """Starts again with a new `Dost` on the same store, as a new process would."""
         self.dost = Dost(self._settings, clock=lambda: self.now, home=self._home, notify=self.notices.append)
         for strategy in self._strategies:
             if not self.dost.plugins.name_of(strategy):
@@ -91,7 +97,7 @@ class Chat:
         return self
 
     def say(self, text: str) -> Self:
-        """The model answers, which ends the turn."""
+        """Adds the model's answer, which ends the turn."""
         self.messages.append({"role": "assistant", "content": text})
         return self
 
@@ -103,7 +109,7 @@ class Chat:
         *,
         failed: bool = False,
     ) -> Self:
-        """The model calls a tool. Without a `result`, it is one of DOST's own and DOST answers."""
+        """Adds a tool call and its result. Without a `result`, the tool is DOST's, and DOST answers."""
         if result is None:
             result = self.dost.call_tool(tool, arguments, self.session)
         self._calls += 1
@@ -119,32 +125,29 @@ class Chat:
     def send(self, **keywords: Any) -> Sent:
         """Makes a request of the conversation so far. Keywords go to `Dost.before_request`."""
         self.now += 5
-        body = {
-            "model": self._model,
-            "messages": self.messages,
-            **({"tools": self._tools} if self._tools else {}),
-        }
-        prepared = self.dost.prepare(body, session=self.session, **{"window": self._window, **keywords})
-        faults = [
-            notice
-            for notice in self.notices
-            if " failed, and was skipped" in notice or "let it through" in notice
-        ]
-        assert not faults, faults[0]
-        tokens = prepared.record.figures.tokens if prepared.record else 0
-        return Sent(prepared.body, tokens, prepared.rewrite)
+        body: Json = {"model": self._model, "messages": self.messages}
+        if self._tools:
+            body["tools"] = self._tools
+        keywords.setdefault("window", self._window)
+        prepared = self.dost.prepare(body, session=self.session, **keywords)
+        for notice in self.notices:
+            if " failed, and was skipped" in notice or "let it through" in notice:
+                raise AssertionError(notice)
+        if prepared.record:
+            self._tokens = prepared.record.figures.tokens
+        return Sent(prepared.body, self._tokens, prepared.rewrite)
 
 
 def _texts(content: str | list[Json] | None) -> list[str]:
     return [block.get("text", "") for block in content] if isinstance(content, list) else [content or ""]
 
 
-def _only(strategies: Sequence[object], settings: Mapping[str, Any]) -> Json:
-    """Settings with every other strategy switched off."""
+def _with_only(strategies: Sequence[object], settings: Mapping[str, Any]) -> Json:
+    """Returns the settings with every other strategy switched off, and edits applied at once."""
     plugins = Plugins()
     wanted = set(map(plugins.name_of, strategies))
     only: Json = {"planner": {"timing": "immediate"}, **settings}
-    for name, (tier, *_) in plugins.sections().items():
-        if name not in wanted:
-            only[tier] = {name: False, **only.get(tier, {})}
+    for plugin in plugins:
+        if plugin.name not in wanted:
+            only[plugin.tier] = {plugin.name: False, **only.get(plugin.tier, {})}
     return only

@@ -1,4 +1,4 @@
-"""What the user has asked of a running session. The live commands write it; the engine obeys."""
+"""What the user has asked of a running session. Commands such as `dost pin` store it."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ class Controls:
     """What the user has asked of a running session."""
 
     off: bool = False
-    """After `dost off`."""
+    """Whether `dost off` is in force."""
     sweep: int = 0
     """Goes up by one for each `dost sweep`."""
     compress: int = 0

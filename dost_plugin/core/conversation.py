@@ -23,7 +23,7 @@ LateTools = Literal["", "search", "anywhere"]
 """Where a hidden tool can come in and leave the cache whole: in a search's result, or after any step."""
 
 MESSAGE_TOKENS = 4
-"""What the role and framing of a message or block cost."""
+"""The tokens that the role and framing of a message or a block cost."""
 
 MAX_NESTING = 128
 """Levels of JSON. A deeper request passes through, and deeper arguments count as plain text."""
@@ -32,22 +32,26 @@ _HANDLE = re.compile(r"\W*m?(\d{1,9})\W*", re.IGNORECASE)
 
 
 def fingerprint(*texts: str) -> str:
+    """Returns a hash of these texts that is the same in every process."""
     data = "\0".join(texts).encode(errors="surrogatepass")
     return hashlib.sha256(data).hexdigest()[:24]
 
 
 def is_too_deep(value: object) -> bool:
+    """Whether a JSON value is nested so deeply that walking it could exhaust the stack."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
-        holders = [item for item in level if isinstance(item, dict | list)]
-        if not holders:
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
             return False
-        level = [item for one in holders for item in (one.values() if isinstance(one, dict) else one)]
+        level = []
+        for container in containers:
+            level += container.values() if isinstance(container, dict) else container
     return True
 
 
 def strings(value: object) -> Iterator[str]:
-    """The text in a JSON value, without JSON's escapes."""
+    """Yields every string among the values of a piece of JSON."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping | list):
@@ -56,13 +60,13 @@ def strings(value: object) -> Iterator[str]:
 
 
 def handle_number(handle: object) -> int | None:
-    """Reads `m12` as models and people write it: `[m12]`, `M12` or `12`."""
+    """Returns the number in a handle as models and people write it: `m12`, `[m12]`, `M12` or `12`."""
     match = _HANDLE.fullmatch(str(handle)[:40])
     return int(match[1]) if match else None
 
 
 def handles_in(arguments: object) -> Iterator[int]:
-    """The handles that stand as values in a tool's arguments."""
+    """Yields the number of each handle among the values of a tool's arguments."""
     if isinstance(arguments, Mapping):
         arguments = list(arguments.values())
     if isinstance(arguments, list):
@@ -90,23 +94,23 @@ class Part:
     kind: Kind
     """`reply`, `call`, `result`, `user`, `media`, `document`, `system`, `reminder`, `report` or `opaque`."""
     text: str
-    """For a call, its arguments; for media, a description."""
+    """The part's text. For a call that is its arguments, and for media a description."""
     tokens: int
-    """Of `text`, by DOST's count."""
+    """The tokens of `text`, by DOST's count."""
     call_id: str = ""
-    """For a call or a result."""
+    """The id of the call, for a call or its result."""
     tool: str = ""
     """For a call, the tool's name. For a report, the name of the agent that sent it."""
     is_error: bool = False
-    """The wire's own failure flag."""
+    """Whether the request itself marks this result as an error."""
     size: int = 0
     """The bytes of media that travel inside the request."""
     path: tuple[int | str, ...] = ()
-    """Where the format finds it in the step's messages."""
+    """The keys and indexes that lead to it in the step's `messages`."""
     revision: Revision | None = None
-    """Set where `text` is what an edit made on arrival left."""
+    """What it was before, if a strategy edited it on arrival."""
     scripted: bool = False
-    """A call that the provider's script made, or its result. The model never reads it."""
+    """Whether it is a call that a provider-run script made, or its result. The model never reads those."""
     signed: bool = False
     """The provider has signed the reply that holds it, so only a guard may change it."""
 
@@ -117,8 +121,10 @@ class Part:
 
     @property
     def raw_tokens(self) -> int:
-        """Of `original`."""
-        return self.tokens + sum(saved for _, saved in self.revision.saved) if self.revision else self.tokens
+        """The tokens of `original`."""
+        if self.revision is None:
+            return self.tokens
+        return self.tokens + sum(saved for _, saved in self.revision.saved)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +134,7 @@ class Call:
     input: Part
     """The call itself; its text is the arguments."""
     result: Part | None
-    """None while the host has not answered."""
+    """The result, or None if the host has not answered."""
 
     @property
     def id(self) -> str:
@@ -147,7 +153,7 @@ class Call:
 
     @property
     def output(self) -> str:
-        """The result's text, or nothing."""
+        """The result's text, or "" if there is no result."""
         return self.result.text if self.result else ""
 
     @cached_property
@@ -165,12 +171,12 @@ class Call:
 
     @property
     def arguments(self) -> Mapping[str, Any]:
-        """Free-form input is under the key `input`."""
+        """The parsed arguments. Free-form input is under the key `input`."""
         return {"input": self.input.text} if self._object is None else self._object
 
     @cached_property
     def signature(self) -> str:
-        """Equal for calls with the same tool and arguments, key order and spacing aside."""
+        """A hash that is equal for calls with the same tool and arguments, in any order and spacing."""
         return fingerprint(self.tool, json.dumps(self.arguments, sort_keys=True))
 
 
@@ -178,32 +184,33 @@ class Call:
 class Step:
     """One model reply and all that came back before the next: tool results, or the user's message.
 
-    A step starts with the model and ends with the host, so leaving steps out never breaks the
-    pairing or the order of roles. The first step has no reply, nor has a message that interrupts.
+    A step starts with the model and ends with the host, so leaving steps out never parts a call from its
+    result, or breaks the order of roles. Two kinds of step have no reply: the first, and a message with which
+    the user interrupts.
     """
 
     index: int
     """Its place in `request.history`."""
     parts: tuple[Part, ...]
-    """In order, with the host's system messages and reminders last."""
+    """Its parts in order, except that the host's system messages and reminders come last."""
     calls: tuple[Call, ...]
     """Its tool calls, each with its result."""
     key: str
-    """The link of the hash chain. It covers this and all earlier steps, less what hosts change."""
+    """A hash of this and all earlier steps. It leaves out what hosts change, such as the text of results."""
     content: str
-    """A hash of this step's text, result bodies included."""
+    """A hash of this step's text, including its results."""
     turn: int
     """How many user messages came before it."""
     has_reply: bool
     """Whether it starts with the model."""
     words: str = ""
-    """What stands in the user's role at its end, less the host's reminders."""
+    """The text in the user's role at its end, without the host's reminders."""
     with_tools: bool = False
-    """The model has called a tool, in this step or an earlier one."""
+    """Whether the model has called a tool in this step or an earlier one."""
     number: int = 0
-    """Unique in the session; 0 while the step is not stored, and so cannot be recalled."""
+    """The number in its handle, unique in the session. It is 0 if the step is not stored."""
     thinking: int = 0
-    """Tokens of signed thinking."""
+    """The tokens of its signed thinking."""
     anchored: bool = False
     """It holds state that the provider needs, such as loaded tools, so it cannot be folded."""
     unknown: bool = False
@@ -213,11 +220,11 @@ class Step:
     waits: bool = False
     """A script or server tool of the provider's waits for its results, so nothing may be added to it."""
     resumes: bool = False
-    """The step before it waits."""
+    """Whether the step before it `waits`."""
     compacts: bool = False
     """It holds the provider's own summary, before which the model reads nothing."""
     messages: list[Json] = field(default_factory=list, repr=False, compare=False)
-    """The original wire messages, for the format alone."""
+    """Its messages as the host sent them. Their shape depends on the API, so strategies do not read them."""
 
     @property
     def handle(self) -> str:
@@ -226,12 +233,12 @@ class Step:
 
     @cached_property
     def tokens(self) -> int:
-        """Of all its parts and its thinking, by DOST's count."""
+        """The tokens of all its parts and its thinking, by DOST's count."""
         return self.thinking + sum(MESSAGE_TOKENS + part.tokens for part in self.parts)
 
     @cached_property
     def raw_tokens(self) -> int:
-        """As the host sent it, before any edit on arrival."""
+        """Its tokens as the host sent it, before any edit on arrival."""
         return self.tokens + sum(part.raw_tokens - part.tokens for part in self.parts if part.revision)
 
     @cached_property
@@ -247,14 +254,15 @@ class Step:
 
     @cached_property
     def full_content(self) -> str:
-        """`content` with the system messages, which a host can add without disturbing any edit."""
+        """Like `content`, but it also covers system messages, which a host may add to an old step."""
         texts = [part.text for part in self.parts if part.kind == "system" and part.text]
-        texts += ["", *self.loads] if self.anchored else []  # a message that adds a tool has no text
+        if self.anchored:  # A message that adds a tool has no text.
+            texts += ["", *self.loads]
         return fingerprint(self.content, *texts)[:12] if texts else self.content
 
 
 def pair_calls(parts: tuple[Part, ...]) -> tuple[Call, ...]:
-    """Pairs by id, in order, because small models repeat ids or leave them out."""
+    """Pairs calls with results by id and then by order, since small models repeat ids or leave them out."""
     results: dict[str, list[Part]] = {}
     for part in reversed(parts):
         if part.kind == "result":
@@ -271,13 +279,13 @@ class Schema:
     """A tool that the host declares."""
 
     name: str
-    """As the model calls it."""
+    """The name by which the model calls it."""
     description: str
-    """As the host wrote it."""
+    """Its description, as the host wrote it."""
     parameters: Json
-    """A JSON Schema."""
+    """The JSON Schema of its arguments."""
     tokens: int
-    """What sending it costs."""
+    """The tokens that declaring it costs."""
     kind: Literal["function", "provider", "deferred", "loaded"] = "function"
     """Only a `function` can be hidden. A `deferred` one is held back until the history has `loaded` it."""
     members: tuple[str, ...] = ()
@@ -289,25 +297,26 @@ class Head:
     """What a request holds besides its history."""
 
     model: str
-    """As the request names it."""
+    """The model, as the request names it."""
     key: str
     """A hash of the model, system prompt and tools. When it changes, the cache is lost."""
     system_tokens: int
-    """Of the system prompt."""
+    """The tokens of the system prompt."""
     tools: tuple[Schema, ...]
-    """Those that the host declares."""
+    """The tools that the host declares."""
     chosen: tuple[str, ...] = ()
     """The tools that `tool_choice` names."""
     reply_tokens: int = 0
-    """The longest reply that the request allows, or 0."""
+    """The most tokens that the request allows for the reply, or 0 if it sets no limit."""
     cache_lifetime: float = 0
-    """In seconds, where the request names one."""
+    """The seconds for which the request asks to be cached, or 0 if it does not say."""
     binds_thinking: bool = False
-    """Thinking is signed against all that came before it, so a rewrite must give it up."""
+    """Thinking is signed against all that came before it, so a rewrite must drop it."""
     needs_turn_opener: bool = False
     """The current turn must keep the step that opens it."""
     lacks_markers: bool = False
     """The model caches only up to a marker, and the request has none."""
     late_tools: LateTools = ""
+    """Where a hidden tool can come in without a cache miss: after a `search`, `anywhere`, or nowhere."""
     repeats: bool = False
-    """The provider takes it only if its prompt is exactly that of the request before."""
+    """The provider accepts this request only if its prompt is exactly that of the previous one."""

@@ -20,13 +20,13 @@ class Edit:
     reason: str = ""
     """Why, in a few words for the user."""
     urgent: bool = False
-    """It lands now, even if that costs a cache miss."""
+    """Apply it now, even if that costs a cache miss."""
     eager: bool = False
-    """It lands now if the session has saved what that costs, and is otherwise dropped."""
+    """Apply it now if the session has saved what that costs, and otherwise drop it."""
     strategy: str = ""
-    """Filled in by the planner."""
+    """Filled in by the planner: the name of the strategy that proposed it."""
     guards: bool = False
-    """Filled in by the planner: it was made so that the view fits, and `dost restore` leaves it be."""
+    """Filled in by the planner: it was made so that the view fits, so `dost restore` does not undo it."""
 
     @property
     def slot(self) -> str:
@@ -44,7 +44,7 @@ class Replace(Edit):
     """Other text for one part. For a call it is the new arguments, as a JSON object."""
 
     at: At
-    """The part's own `at`."""
+    """The `at` of the part to replace."""
     text: str
     """What the model gets in its place."""
     faithful: bool = False
@@ -64,9 +64,10 @@ class Replace(Edit):
 
     @property
     def targets(self) -> tuple[At, ...]:
-        """`needs`, always as several."""
+        """The places in `needs`, whether it gives one or several."""
         needs: Any = self.needs or ()
-        return (needs,) if needs and isinstance(needs[0], int) else tuple(needs)
+        is_one_place = bool(needs) and isinstance(needs[0], int)
+        return (needs,) if is_one_place else tuple(needs)
 
     @cached_property
     def tokens(self) -> int:
@@ -84,9 +85,9 @@ class Note(Edit):
     step: int
     """The step's index."""
     text: str
-    """What is added."""
+    """The text to add."""
     part: int | None = None
-    """The second number of a result's `at`."""
+    """To add the text to one result, the second number of that result's `at`."""
     topic: str = ""
     """Tells apart one strategy's notes on one step."""
     spare: bool = False
@@ -112,11 +113,11 @@ class Fold(Edit):
     """Text that stands in for the steps `first` to `last`. It takes the place of folds inside it."""
 
     first: int
-    """The index of the first step; step 0 cannot be folded."""
+    """The index of the first step. Step 0 cannot be folded."""
     last: int
-    """The index of the last; nor can the history's last step."""
+    """The index of the last step. The history's last step cannot be folded."""
     text: str
-    """What stands in for them."""
+    """The text that stands in for them."""
     keep: tuple[int, ...] = ()
     """Steps of the span that stay in view. The planner adds the protected ones."""
     after: int | None = None
@@ -126,11 +127,11 @@ class Fold(Edit):
     carry: tuple[At, ...] = ()
     """Filled in by the planner: the host's system messages in the span, which stay."""
     write: Callable[[], "Fold"] | None = field(default=None, compare=False)
-    """For text that is slow to write: makes a fold with the real texts, once this one is to land."""
+    """For text that is slow to write. It is called only when the fold is applied, and returns the texts."""
     estimate: int = 0
     """The tokens that `write` is expected to produce."""
     digest: bool = False
-    """DOST chose what to leave out. Otherwise the model or a plugin has judged the span to be finished."""
+    """Whether it is DOST's digest, and not the summary of work that the model or a plugin deems finished."""
     user_text: str = ""
     """What the user typed in the span. It goes in the user's role, ahead of `text`, so it must hold nothing
     that a tool or the model wrote."""
@@ -205,7 +206,7 @@ class Withdraw(Edit):
     """Takes back an edit that is in the view."""
 
     edit: Edit
-    """One of `view.edits`."""
+    """The edit to take back, which is one of `view.edits`."""
 
     @property
     def slot(self) -> str:

@@ -14,5 +14,5 @@ class StoreError(DostError):
 
 
 def printable(text: str, keep: str = "") -> str:
-    """Text that a stranger may have written, safe to show in a terminal."""
+    """Escapes the control characters that are not in `keep`, so that a text is safe to show in a terminal."""
     return "".join(char if char.isprintable() or char in keep else ascii(char)[1:-1] for char in text)

@@ -18,7 +18,7 @@ hookimpl = pluggy.HookimplMarker("dost")
 
 @hookspec
 def before_request(request: Request) -> Iterable[Edit] | None:
-    """Propose edits. Held-back edits are not remembered, so propose them again next time."""
+    """Propose edits. Edits that are held back are not remembered, so propose them again next time."""
 
 
 @hookspec

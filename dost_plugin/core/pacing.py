@@ -7,5 +7,5 @@ pause: ContextVar[Callable[[], None]] = ContextVar("pause", default=lambda: None
 
 
 def give_way() -> None:
-    """For loops over a whole history. The caller must hold no lock that another session needs."""
+    """Call this in a loop over a whole history, while holding no lock that another session needs."""
     pause.get()()

@@ -1,4 +1,4 @@
-"""What a hook is handed: the conversation, the view so far, and what the planner knows."""
+"""What a hook is given: the conversation, the view so far, and what the planner knows."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ class Index(Protocol):
     def add(self, step: Step, request: "Request") -> None: ...
 
 
-class Protecting(Index, Protocol):
+class ProtectionIndex(Index, Protocol):
     """The engine's index of what must stay in view."""
 
     calls: set[At]
@@ -42,14 +42,14 @@ IndexT = TypeVar("IndexT", bound=Index)
 
 @dataclass
 class Outlook:
-    """The planner's knowledge of this request. It changes as edits land."""
+    """What the planner knows about this request. It changes as edits are applied."""
 
     limit: int
     """The most tokens that the view may have."""
     fresh_from: int
-    """The first step that is not cached, from which edits are free."""
+    """The index of the first step that is not cached. Edits from there on cost no cache miss."""
     cold: bool = False
-    """Nothing is cached."""
+    """Whether nothing at all is cached."""
     rewrite: str | None = None
     """Why this request rewrites what was sent, if it does."""
     welcome: bool = False
@@ -57,17 +57,17 @@ class Outlook:
     asked: bool = False
     """The user has just asked that the model compress."""
     savings: float = 0
-    """What a rewrite may cost, in fresh tokens: all that has been saved so far, and the stake."""
+    """What a rewrite may cost, in uncached tokens: all that has been saved so far, plus `planner.risk`."""
     affords: Callable[[Edit], bool] = lambda edit: False
-    """Whether the session has saved what an edit would cost, so that it would land if it were `eager`."""
+    """Whether the session has saved what an edit would cost, so that it could be applied as `eager`."""
 
 
 @dataclass
 class Request:
-    """What each hook is handed."""
+    """What each hook is given."""
 
     view: View
-    """What the model would get if no more edits landed."""
+    """What the model would get if no more edits were applied."""
     outlook: Outlook
     """What the planner knows of this request."""
     config: Settings
@@ -77,20 +77,20 @@ class Request:
     encoders: EncoderService
     """Embedding models, for search by meaning."""
     summaries: SummaryService
-    """Calls to a summary model, off the request's path."""
+    """Calls a summary model in the background."""
     project: ProjectService
     """What this project's sessions share."""
     notify: Callable[[str], None]
-    """Tells the user, once."""
+    """Shows the user a message. The same message is shown only once."""
     archive: Callable[[], Sequence[Step]]
-    """Every step that the session's histories have held."""
+    """Returns every step that the session has held. An unnamed conversation gets only its own."""
     outcomes: Mapping[str, bool]
     indexes: dict[object, tuple[Any, int]]
     prices: Prices
     """What this model's tokens cost."""
-    _protection: Callable[[], Protecting]
+    _protection: Callable[[], ProtectionIndex]
     purpose: Purpose = "turn"
-    """`turn`, or a `count` or `compaction`, which change no state."""
+    """Usually `turn`. A `count` of tokens and a host's `compaction` get a view too, but change no state."""
     subagent: bool = False
     """The host says that this conversation reports to another agent."""
     settings: Any = None
@@ -125,7 +125,7 @@ class Request:
         return self.outlook.limit - self.view.head_tokens
 
     def failed(self, call: Call) -> bool:
-        """By the host's word, else the wire's flag or the failure patterns."""
+        """Whether a call failed, as the host reported, or else by its error flag or `failures.patterns`."""
         if call.result is None:
             return False
         if call.id in self.outcomes:
@@ -138,11 +138,11 @@ class Request:
         return restored or call.input.at in self.index(self._protection).calls
 
     def staying(self, first: int, last: int, keep: Iterable[int] = ()) -> tuple[int, ...]:
-        """The steps that stay in view when this span is folded."""
+        """Returns the steps that stay in view when this span is folded, such as the protected ones."""
         return self.index(self._protection).staying(self, first, last, keep)
 
     def required(self, first: int, last: int, keep: Iterable[int] = ()) -> tuple[int, ...]:
-        """Those of them without which the request would not be valid. Only a guard's fold may keep so few."""
+        """Returns `keep` with the steps that a valid request needs. Only a guard's fold may keep so few."""
         return self.index(self._protection).required(self, first, last, keep)
 
     def can_call(self, tool: str) -> bool:
@@ -150,19 +150,23 @@ class Request:
         return self.view.toolbox.has(tool)
 
     def recall_hint(self, step: Step) -> str:
-        """A sentence, with a leading space, that says how to get a step back; or nothing."""
+        """Returns a sentence, with a leading space, that says how to get a step back, or else ""."""
         tool = self.view.toolbox.recall
         return f" {tool} {step.handle} has it all." if tool and step.number else ""
 
     def prompt(self, name: str, **values: object) -> str:
-        """The text of `config/prompts/NAME.md`, or the user's own, with `$values` filled in."""
+        """Returns the text of `config/prompts/NAME.md`, or the user's own, with `$values` filled in."""
         return read_prompt(name, self.config.prompts, values)
 
     def index(self, kind: Callable[[], IndexT]) -> IndexT:
-        """An index that has been given every step. It lives between requests, so each step is read once."""
+        """Returns an instance of a class whose `add(step, request)` has been called for every step.
+
+        DOST keeps the instance between requests, so each step is read only once.
+        """
         index: IndexT
-        index, done = self.indexes.pop(kind, None) or (kind(), 0)
-        for step in self.history[done:]:
+        # It is out of `indexes` while it is updated, so that one which raises halfway is not used again.
+        index, steps_read = self.indexes.pop(kind, None) or (kind(), 0)
+        for step in self.history[steps_read:]:
             give_way()
             index.add(step, self)
         self.indexes[kind] = index, len(self.history)

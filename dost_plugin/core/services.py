@@ -15,12 +15,12 @@ class Summary:
     last: int
     """The index of the last step that it covers."""
     text: str
-    """Empty where the model failed."""
+    """The summary, or "" if the model failed."""
     time: float = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
-    """In dollars, where the model's prices are known."""
+    """What the call cost in dollars, if the model's prices are known."""
     inherited: bool = False
     contents: tuple[str, ...] = ()
     """The start of each step's `content`, since two runs can have the same calls and other results."""
@@ -36,23 +36,23 @@ class Completion:
     input_tokens: int
     output_tokens: int
     cost: float | None
-    """In dollars, where the model's prices are listed."""
+    """What the call cost in dollars, if the model's prices are known."""
 
 
 class SummaryService(Protocol):
     """One session's summaries, written in the background and kept in the store."""
 
     def of(self, history: Sequence[Step]) -> list[Summary]:
-        """Every attempt at this history, oldest first."""
+        """Returns every attempt to summarise a start of this history, oldest first."""
 
     def latest(self, history: Sequence[Step]) -> Summary | None:
-        """Of the attempts that succeeded."""
+        """Returns the latest attempt that succeeded."""
 
     def start(self, key: str, write: Callable[[float], Summary]) -> None:
-        """Calls `write` with the time, off the request path, and stores its summary under the step's key."""
+        """Calls `write` with the time, on another thread, and stores its summary under the step's key."""
 
     def window(self, model: str) -> int:
-        """A model's context window."""
+        """Returns a model's context window, in tokens."""
 
     def complete(
         self,
@@ -77,20 +77,23 @@ class EncoderService(Protocol):
     """Whether the caller has chosen to wait for models, as a replay does."""
 
     def get(self, name: str | None) -> Any:
-        """The encoder with this hub id or folder. Never blocks: None until it is ready."""
+        """Returns the encoder with this hub id or folder, or None until it is ready. It never blocks."""
 
 
 class ProjectService(Protocol):
     """What the sessions of one project share. Nothing in it crosses projects or tenants."""
 
     def get(self, key: str) -> Any:
-        """The JSON kept under a key, or None. Start the key with your strategy's name."""
+        """Returns the JSON kept under a key, or None. Start the key with your strategy's name."""
 
     def put(self, key: str, value: Any) -> None:
         """Keeps a little JSON for the project's other sessions, and later ones."""
 
     def earlier(self) -> Iterator[tuple[str, Sequence[Step]]]:
-        """The project's other sessions, the latest first: each one's id, and every step that it held."""
+        """Yields the id and the steps of each of the project's other sessions, the latest first.
+
+        For a conversation that nobody has named, it yields nothing.
+        """
 
     def step_times(self, session: str | None = None) -> dict[int, float]:
         """By step number, the Unix time at which each step of a session was first sent. None is this one."""

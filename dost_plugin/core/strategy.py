@@ -15,9 +15,9 @@ class Stage(IntEnum):
     PROPOSE = 2
     """Propose edits to content that was already sent. The planner decides after this stage."""
     FOLLOW = 3
-    """Edit what is about to be sent afresh, knowing what the planner decided."""
+    """Edit what is not cached, now that the planner has decided. Other edits are dropped."""
     GUARD = 4
-    """Make the view fit. These edits land at once, whatever they cost."""
+    """Make the view fit. These edits are applied at once, whatever they cost."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Tool:
     """A tool that DOST offers to the model."""
 
     name: str
-    """Letters, digits, `_` and `-`."""
+    """The name may hold letters, digits, `_` and `-`."""
     description: str
     """It is paid for on every request, so keep it short."""
     parameters: dict[str, Any]
-    """A JSON Schema."""
+    """The JSON Schema of its arguments."""
     role: Literal["", "handles", "recall", "search"] = ""
     """With `handles` or `recall`, steps get handles; DOST's notes send the model to a `recall` tool for what
     they leave out. A `search` tool finds the host's hidden tools, and is offered only while some are."""

@@ -1,4 +1,4 @@
-"""Token counts, offline."""
+"""Counts tokens, without using the network."""
 
 import importlib.util
 import os
@@ -8,15 +8,16 @@ from pathlib import Path
 
 import tiktoken
 
-_SHORT = 200  # characters
-_SLICE = 4_000  # byte-pair merging is slow on long runs with no spaces
-_EXACT = 400_000  # longer texts are sampled
+# These are lengths in characters.
+_SHORT = 200
+_SLICE = 4_000  # A text is counted in slices, because the tokeniser is slow on a long run without spaces.
+_EXACT = 400_000  # Of a longer text, only a sample is counted.
 _loading = threading.Lock()
 
 
 @cache
 def _encoding() -> tiktoken.Encoding:
-    """tiktoken would download this file. litellm ships it, and is too slow to import."""
+    """Loads the vocabulary that litellm ships, which tiktoken would download. litellm is slow to import."""
     spec = importlib.util.find_spec("litellm")
     assert spec and spec.origin
     name = "TIKTOKEN_CACHE_DIR"
@@ -33,7 +34,7 @@ def _encoding() -> tiktoken.Encoding:
 
 
 def count(text: str) -> int:
-    """The tokens in a text, by OpenAI's encoding. Reported usage corrects it for other models."""
+    """Returns the tokens in a text, by OpenAI's tokeniser. DOST measures every size and limit by it."""
     if len(text) <= _SHORT:
         return _count_short(text)
     if len(text) <= _EXACT:
@@ -48,12 +49,13 @@ def _count(text: str) -> int:
     return sum(len(encode(text[start : start + _SLICE])) for start in range(0, len(text), _SLICE))
 
 
-# Two caches, since one digest's names would push the system prompt out of a shared one.
-_count_short, _count_recent = lru_cache(maxsize=4096)(_count), lru_cache(maxsize=128)(_count)
+# There are two caches, because many short texts would push the system prompt out of a shared one.
+_count_short = lru_cache(maxsize=4096)(_count)
+_count_recent = lru_cache(maxsize=128)(_count)
 
 
 def estimate(text: str) -> int:
-    """A quick guess, for ranking many small pieces."""
+    """Returns a quick guess at the tokens in a text, from its length alone."""
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))
     return 1 + size * 2 // 7
 

@@ -4,8 +4,8 @@ import json
 import zlib
 from typing import Any
 
-COMPRESS_FROM = 1_500  # bytes; more than the record that every request writes and reads
-_ZLIB_MARK = b"x"  # the first byte of every zlib stream, and of no JSON text
+COMPRESS_FROM = 1_500  # Bytes. The record that every request writes and reads is usually smaller.
+_ZLIB_MARK = b"x"  # Every zlib stream starts with this byte, and no JSON text does.
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 UNREADABLE = (zlib.error, UnicodeDecodeError, json.JSONDecodeError)

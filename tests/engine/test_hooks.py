@@ -195,6 +195,8 @@ def test_a_hook_wrapper_is_refused_with_advice(option):
             return (yield)
 
     agent = Agent().user("Go.")
-    with pytest.raises(DostError, match=r"`before_request` of the strategy around is a hook wrapper.*tryfirst"):
+    with pytest.raises(
+        DostError, match=r"`before_request` of the strategy around is a hook wrapper.*tryfirst"
+    ):
         agent.dost.register(Around)
     assert agent.dost.plugins.name_of(Around) is None

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dost_plugin import Replace, RewriteReason, Strategy, WaitReason, hookimpl
+from dost_plugin import Fold, Replace, RewriteReason, Strategy, WaitReason, hookimpl
 from tests.support.agent import APIS, Agent, extends, source
 from tests.support.provider.rules import blocks
 
@@ -223,13 +223,20 @@ def test_an_edit_to_new_content_lands_at_once_with_no_rewrite():
 
 
 def test_the_waiting_figures_add_up_to_what_a_sweep_then_saves():
-    agent = Agent(settings={"planner": {"patience": 1000}}, strategies=[Shorten]).user("Fix the build.")
-    agent.reads(14, 160).send()
+    class FoldAll(Strategy):
+        @hookimpl
+        def before_request(self, request):
+            if len(request.history) > 2:
+                yield Fold(1, len(request.history) - 2, "Files were read.")
+
+    settings = {"planner": {"patience": 1000}, "rules": {"fold": False}}
+    agent = Agent(settings=settings, strategies=[Shorten, FoldAll]).user("Fix the build.")
+    agent.reads(6).send()
     before = agent.record.figures
-    assert before.saved["shorten"] > before.waiting["fold"] / 2
+    assert before.saved["shorten"] > 0
     sweep(agent)
     agent.send()
-    assert sum(before.waiting.values()) == pytest.approx(before.tokens - agent.record.figures.tokens, rel=0.1)
+    assert sum(before.waiting.values()) == before.tokens - agent.record.figures.tokens > 0
 
 
 def test_a_request_that_is_sent_again_keeps_its_reported_usage():

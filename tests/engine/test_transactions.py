@@ -76,5 +76,8 @@ def test_a_home_folder_under_git_does_not_make_the_folders_in_it_one_project(scr
     agent = Agent().user("Go.").read("a")
     for folder in ("taxes", "code"):
         project_of(agent, scratch_home / folder).put(PROJECT_PINS, [folder])
-    pins = [project_of(agent, scratch_home / folder).get(PROJECT_PINS) for folder in ("taxes", "thesis", "code/src")]
+    pins = [
+        project_of(agent, scratch_home / folder).get(PROJECT_PINS)
+        for folder in ("taxes", "thesis", "code/src")
+    ]
     assert pins == [["taxes"], None, ["code"]]

@@ -13,6 +13,7 @@ NAMES = (
     "scaling",
     "startup",
     "proxy",
+    "claude_cpu",
     "report",
     "holdout",
     "tool_recall",

@@ -71,7 +71,9 @@ def session(with_dost):
 
 def main():
     runs = [(session(with_dost=False), session(with_dost=True)) for _ in range(RUNS)]
-    print(f"Median of {RUNS} sessions, over {REQUESTS} requests that each add a read of about 1,000 tokens.\n")
+    print(
+        f"Median of {RUNS} sessions, over {REQUESTS} requests that each add a read of about 1,000 tokens.\n"
+    )
     print("| CPU time for one request | Without DOST, ms | With DOST, ms | Added, ms |")
     print("|---|--:|--:|--:|")
     rows = {name: [(alone[at], dost[at]) for alone, dost in runs] for at, name in enumerate(PARTS)}

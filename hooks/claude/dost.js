@@ -35,10 +35,19 @@ export function register(on) {
     return next(e)
   })
 
-  // Since the last request, another program may have taken the port, or settings.json may have been edited.
-  on("turn.step", async function* ($, e, next) {
+  // The route is checked before each request, since another program may have taken the port, or an edit of
+  // settings.json may have changed the environment. A hook on `turn.step` must pass on every piece of the
+  // reply, which costs more than all the rest of DOST. So it is used only for a turn's first request.
+  on("turn.step", { index: 0 }, async function* ($, e, next) {
     if (active) await route($, !e.agentId)
     return yield* next(e)
+  })
+  on("classic.PostToolBatch", routeAfter)
+  on("classic.Stop", routeAfter) // One of the user's own hooks may make the agent go on.
+  on("classic.SubagentStop", routeAfter)
+  on("classic.PostModelSwitch", async ($, e, next) => {
+    if (active) await route($, true)
+    return next(e)
   })
 
   on("turn.complete", async ($, e, next) => {
@@ -64,7 +73,7 @@ export function register(on) {
     return { text: withoutName(text), isTextDisplayOnly: true }
   })
 
-  on("tool.call", async ($, e, next) => {
+  on("tool.call", { tool: /^mcp__dost__/ }, async ($, e, next) => {
     if (!tools.has(e.tool)) return next(e)
     const { tool, tool_use_id, agentId, consent, requestMeta, ...values } = e
     return ask($, "tool", { name: tool.slice(TOOL_PREFIX.length), arguments: values }).then(
@@ -105,22 +114,30 @@ function startOfLastReply(rows, messages) {
 // Routing.
 
 let routing = Promise.resolve()
+let routed // the project, session and window that the helper is told
 
+async function routeAfter($, e, next) {
+  const result = await next(e)
+  if (active) await route($, false)
+  return result
+}
+
+// `mayHaveMoved` says that the session's id, folder or window may have changed since the last time.
 // Subagents' requests overlap, so each waits until the one before has finished changing the variables.
-function route($, isMain) {
-  routing = routing.then(() => routeNow($, isMain)).catch(() => {})
+function route($, mayHaveMoved) {
+  routing = routing.then(() => routeNow($, mayHaveMoved)).catch(() => {})
   return routing
 }
 
-async function routeNow($, isMain) {
+async function routeNow($, mayHaveMoved) {
   try {
     // A running helper cannot see a change to the environment, so it is replaced.
     if ((await environment($)) !== knownEnvironment) {
       applied = undefined
       await inTurn(() => stopHelper($))
     }
-    const window = isMain ? (await $.session.usage()).context.window : undefined
-    const answer = await askHelper($, "route", { window })
+    if (mayHaveMoved || !routed) routed = { ...(await place($)), window: (await $.session.usage()).context.window }
+    const answer = await askHelper($, "route", routed)
     direct = answer.direct ?? direct
     if (answer.error) throw new Error(answer.error)
     if (!(await apply($, answer.env))) {
@@ -205,14 +222,17 @@ function inTurn(work) {
   return result
 }
 
+async function place($) {
+  return { project: await $.session.root(), session: await $.session.id() }
+}
+
 async function ask($, verb, values) {
-  const answer = await askHelper($, verb, values)
+  const answer = await askHelper($, verb, { ...(await place($)), ...values })
   if (answer.error) throw new Error(answer.error)
   return answer
 }
 
-async function askHelper($, method, values = {}) {
-  const params = { project: await $.session.root(), session: await $.session.id(), ...values }
+function askHelper($, method, params) {
   return inTurn(async () => {
     for (let tries = 0; tries < 2; tries++) {
       try {
@@ -249,7 +269,7 @@ async function stopHelper($) {
 
 // A command gets a process of its own, so that a slow one holds up no request.
 async function runCommand($, line) {
-  const stdin = JSON.stringify({ project: await $.session.root(), session: await $.session.id(), line })
+  const stdin = JSON.stringify({ ...(await place($)), line })
   const run = await $.process.run([...HELPER, "command"], { stdin, timeoutMs: 120_000 }).catch(() => undefined)
   if (run?.exitCode !== 0) return BROKEN
   const { text, error } = JSON.parse(run.stdout)

@@ -325,3 +325,41 @@ def test_a_stream_with_no_content_type_passes_event_by_event_and_its_usage_is_re
         assert [received.release() or chunk for chunk in reply.iter_raw()] == events
     assert reply.headers["Content-Type"] == SSE["Content-Type"]
     assert proxy.dost.journal("s").record().usage.input == 7
+
+
+def test_codexs_guardian_sees_its_request_whole(recorded):
+    data = json.dumps(history("responses", 150)).encode()
+    headers = {"thread-id": "s", "x-openai-subagent": "guardian"}
+    httpx.post(recorded.url + "/v1/responses", content=data, headers=headers, timeout=60)
+    assert recorded.seen[0][1] == data
+    assert recorded.dost.status("s").latest is None
+
+
+ASKED = [{"role": "user", "content": "Hello"}]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "is_for_a_model"),
+    [
+        ("/api/chat", {"messages": ASKED}, True),
+        ("/api/generate", {"prompt": "Hello"}, True),
+        ("/v1/completions", {"prompt": "Hello"}, True),
+        ("/model/amazon.nova/converse-stream", {"messages": ASKED}, True),
+        ("/model/meta.llama/invoke", {"prompt": "Hello"}, True),
+        ("/v9/invented", {"inputs": ASKED}, True),
+        ("/v1/embeddings", {"input": ["Hello"]}, False),
+        ("/apply-template", {"messages": ASKED}, False),
+        ("/api/show", {"model": "m"}, False),
+    ],
+)
+def test_a_model_request_in_an_unknown_format_is_reported_once(recorded, path, body, is_for_a_model):
+    data = json.dumps(body).encode()
+    for _ in range(2):
+        httpx.post(f"{recorded.url}{path}?key=made-up", content=data, timeout=60)
+    assert [sent for _, sent in recorded.seen] == [data, data]
+    if is_for_a_model:
+        [notice] = recorded.notices
+        assert f"requests to {path}, so" in notice
+        assert "/v1/chat/completions" in notice
+    else:
+        assert recorded.notices == []

@@ -50,6 +50,16 @@ export function register(on) {
     return next(e)
   })
 
+  // After any edit of settings.json, Claude Code reads its settings and applies their `env` again. That cannot
+  // wait for the next turn: some requests, as for a title, pass no hook.
+  on("settings.read", async ($, e, next) => {
+    if (active && next.origin.plugin === "engine") {
+      await exemptLoopback($)
+      for (const delay of [1, 100, 1000]) $.clock.after(delay, () => exemptLoopback($).then(() => route($, false)))
+    }
+    return next(e)
+  })
+
   on("turn.complete", async ($, e, next) => {
     if (active && !e.agentId) await refresh($)
     return next(e)
@@ -151,6 +161,17 @@ async function routeNow($, mayHaveMoved) {
   } catch (error) {
     await apply($, direct)
     report($, error)
+  }
+}
+
+// A NO_PROXY in the settings replaces the one that the helper gave. Without 127.0.0.1 in it, a request for DOST
+// would take the user's key to the network proxy in clear text. This is quicker than asking a new helper.
+async function exemptLoopback($) {
+  const current = { NO_PROXY: await $.env.get("NO_PROXY"), no_proxy: await $.env.get("no_proxy") }
+  for (const [name, value] of Object.entries(current)) {
+    const exempt = value?.split(/[\s,]+/).filter(Boolean)
+    if (!exempt || value === "*" || exempt.includes("127.0.0.1")) continue
+    await setEnv($, { [name]: [...exempt, "127.0.0.1"].join(",") })
   }
 }
 

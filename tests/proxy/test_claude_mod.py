@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -76,32 +75,35 @@ def test_a_program_that_takes_the_port_in_mid_turn_gets_no_request(host, provide
     assert "x-dost-pruned" in provider.requests[-1].headers
 
 
-def test_an_edit_of_the_settings_moves_the_upstream_and_leaks_nothing(host, provider, folder):
-    """Claude Code applies the file's `env` again, which would bring back its NO_PROXY."""
+@pytest.mark.parametrize("url_is_in_settings", [False, True])
+def test_an_edit_of_the_settings_neither_bypasses_dost_nor_leaks_the_key(
+    host, provider, folder, url_is_in_settings
+):
+    """Claude Code applies the file's `env` again. The request for a title then comes before any hook."""
 
     def save(path):
-        env = {"ANTHROPIC_BASE_URL": provider.url + path, "NO_PROXY": "localhost", "no_proxy": "localhost"}
+        env = {"NO_PROXY": "localhost", "no_proxy": "localhost", "EDITED": path}
+        if url_is_in_settings:
+            env["ANTHROPIC_BASE_URL"] = provider.url + path
         host.config.write_text(json.dumps({"env": env}))
 
-    def wait_for(text):
-        deadline = time.monotonic() + 60
-        while not any(text in request.text and request.tools for request in provider.requests):
-            assert time.monotonic() < deadline, f"no request held {text!r}"
-            time.sleep(0.1)
-
-    save("/first")
+    save("/before")
+    del host.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"]  # It would switch titles off.
     with NetworkProxy(provider) as network:
-        host.env |= {"HTTPS_PROXY": network.url}
+        host.env |= {"HTTPS_PROXY": network.url, "ANTHROPIC_BASE_URL": f"{provider.url}/shell"}
         with host.screen(folder) as screen:
-            screen.enter("Question one")
-            wait_for("Question one")
+            screen.wait("dost: ready")
+            [first_helper] = psutil.Process(int(screen.tmux("display", "-p", "#{pane_pid}"))).children()
+            save("/after")
+            first_helper.wait(60)
             screen.settle()
-            save("/second")
             screen.settle()
+            screen.enter("Please review all the rate tables")
+            screen.wait("Done.")
             screen.settle()
-            screen.enter("Question two")
-            wait_for("Question two")
-    turns = [request for request in provider.requests if request.tools]
-    assert (turns[0].path[:6], turns[-1].path[:7]) == ("/first", "/second")
-    assert all("x-dost-pruned" in request.headers for request in turns)
-    assert not [seen.target for seen in network.plain if "/dost-" in seen.target]
+    assert [seen.target for seen in network.plain] == []
+    assert {bool(request.tools) for request in provider.requests} == {True, False}
+    assert {request.path.split("/")[1] for request in provider.requests} == {
+        "after" if url_is_in_settings else "shell"
+    }
+    assert all("x-dost-pruned" in request.headers for request in provider.requests)

@@ -43,6 +43,7 @@ def ask(url, host, env, kind=Upstream):
         ("claude", "NODE_EXTRA_CA_CERTS", True),
         ("codex", "CODEX_CA_CERTIFICATE", True),
         ("codex", "SSL_CERT_FILE", True),
+        ("aider", "SSL_VERIFY", True),
         (None, "CODEX_CA_CERTIFICATE", True),
         (None, "REQUESTS_CA_BUNDLE", True),
         ("codex", "NODE_EXTRA_CA_CERTS", False),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dost_plugin.hosts import Finding, Host, TranscriptReader
+from dost_plugin.transport.clients import NetworkSettings, all_set, usual_network
 
 if TYPE_CHECKING:
     from dost_plugin.hosts.launch.wiring import Listen, Wired
@@ -15,6 +17,19 @@ if TYPE_CHECKING:
 
 class Aider(Host):
     name = "aider"
+
+    def network(self, env: Mapping[str, str]) -> NetworkSettings:
+        # These are LiteLLM's variables. SSL_VERIFY is either a boolean or the name of a file.
+        verify = env.get("SSL_VERIFY", "")
+        authorities = all_set(env, "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
+        if verify.lower() not in ("", "true", "false"):
+            authorities += (verify,)
+        return replace(
+            usual_network(env),
+            authorities=authorities,
+            client_certificate=env.get("SSL_CERTIFICATE", ""),
+            verifies=verify.lower() != "false",
+        )
 
     def split_prompt(self, body: dict[str, Any]) -> SplitPrompt | None:
         from dost_plugin.hosts.aider.prompt import take_apart

@@ -71,7 +71,7 @@ class ClaudeCode(Host):
         return NetworkSettings(
             http_proxy=proxy,
             https_proxy=proxy,
-            no_proxy=first_set(env, "no_proxy", "NO_PROXY"),
+            no_proxy=",".join(all_set(env, "no_proxy", "NO_PROXY")),
             authorities=all_set(env, "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"),
             client_certificate=env.get("CLAUDE_CODE_CLIENT_CERT", ""),
             client_key=env.get("CLAUDE_CODE_CLIENT_KEY", ""),

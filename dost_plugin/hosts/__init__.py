@@ -8,10 +8,13 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.protocol import Finding, Host, TranscriptReader
-from dost_plugin.reports.replay.transcript import Transcript
+
+if TYPE_CHECKING:
+    from dost_plugin.reports.replay.transcript import Transcript
 
 __all__ = ["Finding", "Host", "Transcript", "TranscriptReader", "all_hosts", "host_named", "hosts_with"]
 
@@ -37,3 +40,12 @@ def host_named(name: str) -> Host:
 def hosts_with(method: Callable[..., object]) -> dict[str, Host]:
     """Return, by name, the hosts that override a method of `Host`, as in `hosts_with(Host.install)`."""
     return {host.name: host for host in all_hosts() if getattr(type(host), method.__name__) is not method}
+
+
+def __getattr__(name: str) -> object:
+    """Import `Transcript` on first use. It brings the wire formats along, which a hook has no time for."""
+    if name != "Transcript":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from dost_plugin.reports.replay.transcript import Transcript
+
+    return Transcript

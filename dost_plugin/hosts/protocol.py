@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.reports.replay.transcript import Transcript
 from dost_plugin.transport.clients import ProxyClient
 
 if TYPE_CHECKING:
     from dost_plugin.hosts.launch.wiring import Listen, Wired
     from dost_plugin.hosts.transcripts.saved import Place, SavedFile
+    from dost_plugin.reports.replay.transcript import Transcript
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ class Control:
         failed: dict[str, bool],
         refusal: str | None = None,
         subagent: bool = False,
+        server: str = "",
     ) -> Json:
         """Return the `view`, a `toast` for the user if old messages changed, and the withheld `secrets`.
 
@@ -94,9 +95,15 @@ class Control:
             overflowed=refusal or False,
             subagent=subagent,
             host=self._host,
+            server=server,
         )
         toast = self._toast(prepared.record) if prepared.record else None
         return {"view": prepared.body, "toast": toast, "secrets": self.dost.secrets(session)}
+
+    @verb
+    def unknown_format(self, path: str) -> None:
+        """Count a request that went out unpruned, because DOST does not know its format."""
+        self.dost.count_unknown_format(path, self._host)
 
     @verb
     def usage(self, session: str, tokens: Json, headers: dict[str, str] | None = None) -> None:

@@ -11,7 +11,7 @@ from dost_plugin import Dost, PreparedRequest
 from dost_plugin.core.conversation import Json
 from dost_plugin.transport.clients import ProxyClient, SplitPrompt
 from dost_plugin.transport.metrics import TurnMetrics
-from dost_plugin.transport.sessions import recognise, session_from_opening
+from dost_plugin.transport.sessions import recognise
 
 
 class GatewayRequest:
@@ -30,15 +30,15 @@ class GatewayRequest:
         host: str = "",
         default_host: str = "",
         tenant: str | None = None,
-        offer_tools: bool = False,
         server: str = "",
+        offer_tools: bool = False,
     ) -> None:
         """
         host: the sender's name, if the gateway knows it. Otherwise it is the one of `hosts` that the
             request shows, or else `default_host`.
         tenant: who is calling, where one gateway serves people whose sessions must stay apart.
+        server: the provider's base URL, under which DOST remembers a window that it learns.
         offer_tools: the gateway answers DOST's tools. Otherwise the model gets only the client's.
-        server: the base URL that the request will be sent to, if the gateway knows it.
         """
         self.body = body
         self.prepared: PreparedRequest | None = None
@@ -60,7 +60,7 @@ class GatewayRequest:
         self._history = self._split.conversation if self._split else body
 
         origin = recognise(headers, self._history, path, hosts)
-        self._session = origin.session or session_from_opening(self._history)
+        self._session = origin.session
         self._host = host or origin.host or default_host
         self._subagent = origin.subagent
         self.kind = origin.kind
@@ -70,7 +70,7 @@ class GatewayRequest:
     def view(self, *, overflowed: bool | str = False) -> Json:
         """Return the body to forward. If DOST changes nothing, that is `self.body` itself.
 
-        overflowed: the text with which the provider has just refused the previous view as too long.
+        overflowed: the provider has just refused the previous view as too long. Pass its words, or True.
         """
         started = time.perf_counter()
         if self._split:

@@ -1,6 +1,5 @@
 """Works out which session an HTTP request belongs to, and what it is for, from its headers and its body."""
 
-import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -86,17 +85,6 @@ def texts_of(content: Any) -> list[str]:
         blocks = (block for block in content if isinstance(block, dict))
         return [block["text"] for block in blocks if isinstance(block.get("text"), str)]
     return []
-
-
-def session_from_opening(body: Mapping[str, Any]) -> str:
-    """Name a conversation by what the user said before the first reply."""
-    opening = hashlib.sha256()
-    for message in messages_of(body):
-        if _is_reply(message):
-            break
-        if message.get("role") == "user":
-            opening.update("".join(texts_of(message.get("content"))).encode(errors="surrogatepass"))
-    return f"chat-{opening.hexdigest()[:24]}"
 
 
 def _purpose(

@@ -1,6 +1,6 @@
 // One OpenCode session: what the host knows that the wire does not show, and its requests.
 
-import { fallback, masked } from "../shared/fallback.js"
+import { UNKNOWN_FORMAT, fallback, masked } from "../shared/fallback.js"
 import { emptyReply } from "./wire.js"
 
 // OpenCode only routes DOST's tools. The engine fills in those that it offers; the other stubs are removed.
@@ -40,15 +40,18 @@ export class Session {
     this.#needsNoModel = isCommandOutput(messages.at(-1)) && !working
   }
 
-  async request({ api, kind, window, raw, send }) {
-    this.tagged = this.#expectsUsage = false
+  async request({ api, kind, window, url, raw, send }) {
+    this.tagged = false
+    this.#expectsUsage = false
     if (kind === "turn" && this.#needsNoModel) return emptyReply(api)
     if (!api) {
-      this.user.tell("DOST cannot rewrite this provider's requests, so they go out as they are.")
+      this.user.tell(UNKNOWN_FORMAT)
+      this.child.send("unknown_format", { path: url.pathname })
       return send(raw)
     }
     const body = await new Response(raw).json()
-    const params = { session: this.id, api, kind, window: Number(window) || null, body, subagent: this.subagent }
+    const { id: session, subagent } = this
+    const params = { session, api, kind, window: Number(window) || null, body, subagent, server: url.origin }
     const history = withoutStubs(body)
     const forward = (view) => {
       if (kind === "turn") this.#last = { history, view }

@@ -8,7 +8,7 @@ const handlers = (globalThis[Symbol.for("dost.handlers")] ??= wrapFetch())
 
 /**
  * Returns `tag(fields)`, which makes a value for the TAG header, and `stop()`. Each request so tagged
- * goes to `handle({ ...fields, api, raw, send })`; `api` is undefined where DOST cannot rewrite it.
+ * goes to `handle({ ...fields, api, url, raw, send })`; `api` is undefined where DOST cannot rewrite it.
  */
 export function intercept(handle) {
   const owner = crypto.randomUUID()
@@ -27,15 +27,15 @@ function wrapFetch() {
     const signed = headers.get("authorization")?.startsWith("AWS4-")
     if (!signed) for (const name of [TAG, "content-length"]) headers.delete(name)
     const send = (body) => original(url, { ...init, headers, body })
-    const api = signed || headers.has("content-encoding") ? undefined : apiOf(url.url ?? url)
-    return handlers.get(fields.owner)?.({ ...fields, api, raw: init.body, send }) ?? send(init.body)
+    const target = new URL(url.url ?? url)
+    const api = signed || headers.has("content-encoding") ? undefined : apiOf(target.pathname)
+    return handlers.get(fields.owner)?.({ ...fields, api, url: target, raw: init.body, send }) ?? send(init.body)
   }
   globalThis.fetch = Object.assign(wrapper, original)
   return handlers
 }
 
-function apiOf(url) {
-  const path = new URL(url).pathname
+function apiOf(path) {
   if (path.endsWith("/chat/completions")) return "chat"
   if (path.endsWith("/responses")) return "responses"
   if (/\/messages$|\/anthropic\/models\/.*:streamRawPredict$/.test(path)) return "messages"

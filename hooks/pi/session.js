@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs"
 import { Child } from "../shared/child.js"
-import { fallback, masked } from "../shared/fallback.js"
+import { UNKNOWN_FORMAT, fallback, masked } from "../shared/fallback.js"
 
 const APIS = {
   "anthropic-messages": "messages",
@@ -65,17 +65,25 @@ export class Session {
 
   async request(history, model) {
     const api = APIS[model?.api]
-    if (!api) return this.#tell("DOST cannot rewrite this provider's requests, so they go out as they are.")
+    if (!api) {
+      this.#child.send("unknown_format", { path: String(model?.api) }) // pi names the format, and not the path.
+      return this.#tell(UNKNOWN_FORMAT)
+    }
     this.warming &&= this.#last !== null && itemsOf(this.#last.history).length === itemsOf(history).length
     if (this.warming) {
       const limits = Object.entries(history).filter(([name]) => /^max_.*tokens$/.test(name))
       return { ...this.#last.view, ...Object.fromEntries(limits) }
     }
-    const params = { api, kind: "turn", window: model.contextWindow || null, body: history, failed: this.#outcomes }
+    const window = model.contextWindow || null
+    const server = URL.canParse(model.baseUrl) ? new URL(model.baseUrl).origin : ""
+    const params = { api, kind: "turn", window, server, body: history, failed: this.#outcomes }
     let view
     try {
       const answer = await this.ask("request", params)
-      ;[view, this.#secrets, this.#awaited, this.#outcomes] = [answer.view, answer.secrets, params, {}]
+      view = answer.view
+      this.#secrets = answer.secrets
+      this.#awaited = params
+      this.#outcomes = {}
       if (answer.toast) this.#ctx.ui.notify(`DOST: ${answer.toast}`, "info")
     } catch (error) {
       this.#tell(`DOST could not prune a request (${error.message}). It still went out.`, "stopped")

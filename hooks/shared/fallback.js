@@ -1,6 +1,10 @@
 // What goes out when the Python side gives no view: the last view plus the new messages, or else the
 // original. The original comes last because it may be past the window.
 
+export const UNKNOWN_FORMAT =
+  "DOST cannot rewrite this provider's requests, so they go out unpruned. To have them pruned, reach the " +
+  "model through OpenAI's or Anthropic's format, which most providers and local servers also offer."
+
 const STRUCTURE = /^(model|role|type|name|id|\w+_id|thinking|signature|encrypted_content)$/
 const isSystem = (item) => item.role === "system" || item.role === "developer"
 const isReply = (item) => item.role === "assistant" || /_call$|^reasoning$/.test(item.type ?? "")

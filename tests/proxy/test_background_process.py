@@ -76,8 +76,7 @@ def test_credentials_stay_in_memory_and_are_told_again_after_a_crash(mod_file, s
             url = ask("route", project=str(tmp_path), session="one")["env"]["ANTHROPIC_BASE_URL"]
             assert send(url).is_success
             crash()
-            while client.hello() is None:
-                client.ensure()
+            client.ensure()
             assert send(url, steps=2).is_success
     login = f"Basic {base64.b64encode(b'ana:hunter2').decode()}"
     assert [tunnel.headers["proxy-authorization"] for tunnel in network.tunnels] == [login, login]

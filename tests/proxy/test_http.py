@@ -17,6 +17,7 @@ from yarl import URL
 from dost_plugin.core.errors import DostError
 from dost_plugin.transport.proxy import Upstream, bodies
 from tests.proxy.serving import history, serving
+from tests.support.live import dost
 
 CHAT = "/v1/chat/completions"
 SSE = {"Content-Type": "text/event-stream"}
@@ -363,3 +364,27 @@ def test_a_model_request_in_an_unknown_format_is_reported_once(recorded, path, b
         assert "/v1/chat/completions" in notice
     else:
         assert recorded.notices == []
+
+
+def test_dost_stats_counts_the_requests_in_an_unknown_format():
+    async def answer(request):
+        return web.json_response({})
+
+    with serving(answer) as proxy:
+        for _ in range(3):
+            httpx.post(f"{proxy.url}/api/chat?key=made-up", json={"messages": ASKED}, timeout=60)
+    [line] = [line for line in dost("stats").splitlines() if "/api/chat" in line]
+    assert "3" in line
+    assert "made-up" not in line
+
+
+def test_two_people_who_open_alike_and_name_no_session_share_nothing(recorded):
+    for first in (0, 500):
+        for steps in range(3):
+            httpx.post(recorded.url + CHAT, json=history("chat", steps, first), timeout=60)
+    sessions = [name for name in recorded.dost.store().sessions() if recorded.dost.status(name).latest]
+    recalled = [
+        recorded.dost.call_tool("recall", {"query": "rate_1_7 rate_501_7"}, name) for name in sessions
+    ]
+    found = sorted(("def rate_1_7(" in text, "def rate_501_7(" in text) for text in recalled)
+    assert found == [(False, True), (True, False)]

@@ -96,13 +96,18 @@ def ensure() -> None:
         return
     if greeting:
         _end(greeting["pid"])
-    if not is_running():
-        _start()
     deadline = time.monotonic() + _TIMEOUT_SECONDS
+    has_tried = False
     while not hello():
+        # The lock may be held at first by a process that is just ending, or by a client that is looking.
         if not is_running():
-            log = state.folder() / "log"
-            raise DostError(f"DOST's background process did not start ({_last_error()}). Its log is {log}.")
+            if has_tried:
+                log = state.folder() / "log"
+                raise DostError(
+                    f"DOST's background process did not start ({_last_error()}). Its log is {log}."
+                )
+            _start()
+            has_tried = True
         if time.monotonic() > deadline:
             stop()
             raise DostError("DOST's background process did not answer, and was ended. Try again.")

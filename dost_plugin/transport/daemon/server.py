@@ -30,7 +30,6 @@ from dost_plugin.transport.control import Control
 from dost_plugin.transport.daemon import state
 from dost_plugin.transport.daemon.notes import Notes
 from dost_plugin.transport.proxy import Proxy, Route, Upstream, bodies, read_body, refusal
-from dost_plugin.transport.proxy.bodies import TooLarge
 from dost_plugin.transport.proxy.endpoints import endpoint_at
 from dost_plugin.transport.warming import Warming
 
@@ -64,6 +63,8 @@ class Daemon:
         self._key: str = address.get("key") or secrets.token_hex(32)
         self._port: int = address.get("port") or _random_port()
         self._notes = Notes()
+        self._switched_off = Dost({"enabled": False})
+        """It prunes and stores nothing. It only drops thinking that was signed against an earlier view."""
         self._projects: dict[str, Project] = {}
         self._projects_lock = threading.Lock()
         self._session_folders: dict[str, str] = {}
@@ -120,7 +121,7 @@ class Daemon:
             if first == "control":
                 return await self._serve_verb(request, rest)
             return await self._route(request, f"http://127.0.0.1:{self._port}/{first}", f"/{rest}")
-        except (DostError, TooLarge, web.HTTPException):
+        except (DostError, bodies.TooLarge, web.HTTPException):
             raise
         except Exception as error:
             with suppress(OSError):
@@ -173,19 +174,10 @@ class Daemon:
             return refusal(403, "DOST does not know this base URL. Run `dost install` again.")
         self._last_used = time.monotonic()
         host = self._hosts[entrance.host]
-        session = request.headers.get(host.session_header, "")
-        if not host.session_header and request.method == "POST" and endpoint_at(request.path):
-            session = await asyncio.to_thread(
-                _session_in_body, host, request.headers, await read_body(request)
-            )
-        note = self._notes.find(host, "session", session)
-
-        folder: str | None = entrance.project
-        # Only a request to a model is read here. Any other may be an upload, and must stay a stream.
-        if not folder and request.method == "POST" and endpoint_at(request.path):
-            sent = await read_body(request)
-            folder = await asyncio.to_thread(host.project_of_request, request.headers, sent)
-        folder = folder or (note.project if note else "") or str(state.folder())
+        session, folder = await _identify(request, host, entrance)
+        if not folder:
+            note = self._notes.find(host, "session", session)
+            folder = note.project if note else str(state.folder())
 
         deadline = time.monotonic() + _ANNOUNCEMENT_SECONDS
         while True:
@@ -201,7 +193,7 @@ class Daemon:
         wanted = URL(path, encoded=True)
         # A request with no session is not the host's: a command that the agent runs inherits the base URL.
         if not session or (note and note.disabled) or state.is_retired(base_url):
-            return Route(None, upstream, wanted, host, env)
+            return Route(self._switched_off, upstream, wanted, host, env)
         self._session_folders[session] = folder
         is_open = folder in self._projects
         project = self._project(folder) if is_open else await asyncio.to_thread(self._project, folder)
@@ -235,10 +227,23 @@ class Daemon:
             project.control.dost.close()
 
 
-def _session_in_body(host: ProxyClient, headers: Mapping[str, str], sent: bytes) -> str:
-    with suppress(bodies.Unreadable):
-        return host.session_of(headers, bodies.parse(sent, headers.get("Content-Encoding", ""))) or ""
-    return ""
+async def _identify(request: web.BaseRequest, host: ProxyClient, entrance: state.Entrance) -> tuple[str, str]:
+    """Return a request's session and its project's folder. Each is empty if the request does not show it."""
+    session = request.headers.get(host.session_header, "")
+    # Only a request to a model is read here. Any other may be an upload, and must stay a stream.
+    if request.method != "POST" or not endpoint_at(request.path) or (session and entrance.project):
+        return session, entrance.project
+    sent = await read_body(request)
+
+    def look_inside() -> tuple[str, str]:
+        named = session
+        if not host.session_header:
+            with suppress(bodies.Unreadable):
+                body = bodies.parse(sent, request.headers.get("Content-Encoding", ""))
+                named = host.session_of(request.headers, body) or ""
+        return named, entrance.project or host.project_of_request(request.headers, sent) or ""
+
+    return await asyncio.to_thread(look_inside)
 
 
 def _random_port() -> int:

@@ -1,14 +1,9 @@
-"""Carries one request to the provider, and its reply back.
-
-`Relay` does the input and output, on the event loop. `ModelRequest` turns the bytes that the host sent
-into the bytes of the view. It blocks, so the relay calls it on a worker thread.
-"""
+"""Carries one request to the provider, and its reply back. `ModelRequest` makes the view in between."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -16,15 +11,13 @@ from multidict import CIMultiDict
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from yarl import URL
 
-from dost_plugin import Dost
 from dost_plugin.core.errors import DostError, printable
-from dost_plugin.providers.formats import FORMATS
 from dost_plugin.providers.models import listed_name
 from dost_plugin.transport.clients import ProxyClient
-from dost_plugin.transport.gateway import GatewayRequest
 from dost_plugin.transport.proxy import bodies
 from dost_plugin.transport.proxy.endpoints import Endpoint, endpoint_at, is_model_request
 from dost_plugin.transport.proxy.llama_cpp import LlamaCppWindows
+from dost_plugin.transport.proxy.model_request import ModelRequest
 from dost_plugin.transport.proxy.network import Network, is_loopback
 from dost_plugin.transport.proxy.replies import (
     Framing,
@@ -35,9 +28,7 @@ from dost_plugin.transport.proxy.replies import (
     framing_seen_in,
 )
 from dost_plugin.transport.proxy.routing import Route, read_body, refusal
-from dost_plugin.transport.proxy.tool_loop import ToolLoop
 from dost_plugin.transport.proxy.workers import Workers
-from dost_plugin.transport.quota import read_quota
 from dost_plugin.transport.sessions import SESSION_HEADER, recognise
 
 _METRICS_PATH = "/dost/metrics"  # A local model server may have a /metrics of its own.
@@ -91,16 +82,15 @@ class Relay:
 
     async def run(self) -> web.StreamResponse:
         request = self._request
-        dost = self._route.dost
         try:
             if request.method == "GET" and self._wanted.path == _METRICS_PATH:
                 return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
-            if dost is None or request.method != "POST" or _PRUNED_HEADER in request.headers:
+            if request.method != "POST" or _PRUNED_HEADER in request.headers:
                 await self._pass_through()
             elif endpoint := endpoint_at(self._wanted.path):
-                await self._prune(dost, endpoint)
+                await self._prune(endpoint)
             else:
-                await self._look_for_unknown_format(dost)
+                await self._look_for_unknown_format()
                 await self._pass_through()
         except (aiohttp.ClientError, TimeoutError, DostError) as error:
             if self._response.prepared:
@@ -114,41 +104,40 @@ class Relay:
                 return refusal(502, f"DOST got no reply from {self._url.origin()}: {cause}")
         return self._response
 
-    async def _prune(self, dost: Dost, endpoint: Endpoint) -> None:
+    async def _prune(self, endpoint: Endpoint) -> None:
+        """Send the view, and again for as long as the model calls only tools that the proxy answers."""
         sent = await read_body(self._request)
-        model_request = ModelRequest(
-            dost, self._route, self._hosts, endpoint, self._request.headers, sent, self._ask_window
-        )
-        await self._send_view(dost, model_request)
-        while model_request.tool_loop and await self._workers.run(model_request.answer_own_tools):
-            await self._send_view(dost, model_request)
+        model_request = ModelRequest(self._route, self._hosts, endpoint, self._request.headers, sent, self._ask_window)
+        await self._send_view(model_request)
+        while model_request.tool_loop is not None and await self._workers.run(model_request.answer_own_tools):
+            await self._send_view(model_request)
 
-    async def _send_view(self, dost: Dost, model_request: "ModelRequest") -> None:
+    async def _send_view(self, model_request: ModelRequest) -> None:
         """Send the view. If the provider refuses it as too long, send a tighter one, once."""
         headers = self._request.headers
         sent = model_request.sent
         view = await self._view(model_request)
         if model_request.is_unknown_format:
-            self._report_unknown_format(dost)
+            self._report_unknown_format()
         if model_request.session:
             self._route.on_turn(model_request.session)
 
         async with self._send(_headers_for_view(headers, changed=view is not sent), view) as answer:
-            too_long = await self._pass_back(answer, model_request)
-        if not too_long:
+            reply = await self._pass_back(answer, model_request)
+        if not reply.refusal:
             return
-        tighter = await self._view(model_request, overflowed=too_long.decode(errors="replace"))
+        tighter = await self._view(model_request, overflowed=reply.refusal_text)
         if tighter not in (view, sent):
             async with self._send(_headers_for_view(headers, changed=True), tighter) as second_answer:
                 # An error's body cannot continue a stream that has begun, so then the first refusal does.
                 if second_answer.ok or not self._response.prepared:
                     answer = second_answer
-                    too_long = await self._pass_back(answer, model_request)
-        if too_long:
+                    reply = await self._pass_back(answer, model_request)
+        if reply.refusal:
             await self._begin_response(answer)
-            await self._response.write(too_long)
+            await self._response.write(reply.refusal)
 
-    async def _view(self, model_request: "ModelRequest", *, overflowed: bool | str = False) -> bytes:
+    async def _view(self, model_request: ModelRequest, *, overflowed: str = "") -> bytes:
         """Return the bytes to forward. Whatever goes wrong in DOST, the request still goes out."""
         try:
             return await self._workers.run(partial(model_request.view, overflowed=overflowed))
@@ -162,8 +151,8 @@ class Relay:
             return await self._workers.run(model_request.unpruned)
         return model_request.sent
 
-    async def _pass_back(self, answer: aiohttp.ClientResponse, model_request: "ModelRequest") -> bytes:
-        """Pass a model's reply on to the host. A refusal for length is held back, and returned."""
+    async def _pass_back(self, answer: aiohttp.ClientResponse, model_request: ModelRequest) -> Reply:
+        """Pass a model's reply on to the host, unless it is a refusal for length."""
         first_chunk = b"" if "Content-Type" in answer.headers else await answer.content.readany()
         framing = framing_seen_in(first_chunk) if first_chunk else framing_named(answer.content_type)
         if answer.ok and not framing.streamed and model_request.is_gemini_stream:
@@ -184,7 +173,7 @@ class Relay:
                     await self._begin_response(answer)
                     await self._response.write(ready)
                 if has_ended:
-                    return reply.refusal
+                    return reply
                 chunk = await answer.content.readany()
         finally:  # Codex hangs up as soon as it has the last event, which cancels this task.
             if reply.usage and model_request.tool_loop:  # It must be recorded before the next round starts.
@@ -203,19 +192,26 @@ class Relay:
             async for chunk in answer.content.iter_any():
                 await self._response.write(chunk)
 
-    async def _look_for_unknown_format(self, dost: Dost) -> None:
+    async def _look_for_unknown_format(self) -> None:
         request = self._request
         sent = b""
         if 0 < (request.content_length or 0) <= _MOST_BYTES_INSPECTED:
             sent = await read_body(request)
         encoding = request.headers.get("Content-Encoding", "")
         if await self._workers.run(partial(is_model_request, self._wanted.path, sent, encoding)):
-            self._report_unknown_format(dost)
+            self._report_unknown_format()
 
-    def _report_unknown_format(self, dost: Dost) -> None:
+    def _report_unknown_format(self) -> None:
+        dost = self._route.dost
         if not dost.settings():
             return
         path = printable(self._wanted.path[:200])
+        host = (
+            self._route.host.name
+            if self._route.host
+            else recognise(self._request.headers, {}, hosts=self._hosts).host
+        )
+        self._workers.later(partial(dost.count_unknown_format, path, host))
         self._notify(
             f"DOST does not know the format of requests to {path}, so they go out unpruned. To have them "
             "pruned, set the client to OpenAI's Chat Completions format, which Ollama and most other "
@@ -268,118 +264,6 @@ class Relay:
             response.headers.setdefault("Content-Type", stream.content_type)  # aiohttp would add a wrong one.
             response.headers.popall("Content-Length", None)  # A second try may continue this stream.
         await response.prepare(self._request)
-
-
-class ModelRequest:
-    """A request to one of the endpoints that DOST prunes."""
-
-    def __init__(
-        self,
-        dost: Dost,
-        route: Route,
-        hosts: Sequence[ProxyClient],
-        endpoint: Endpoint,
-        headers: Mapping[str, str],
-        sent: bytes,
-        ask_window: Callable[[str], int | None],
-    ) -> None:
-        self.sent = sent
-        self.session: str | None = None
-        """The session's id. It is set by `view`, and only for a turn."""
-        self.is_unknown_format = False
-        """Set by `view` if the body is for another maker's model, as it can be on Bedrock."""
-        self.is_gemini_stream = endpoint.path == ":streamGenerateContent"
-        self.tool_loop: ToolLoop | None = None
-        """Set by `view` if the proxy answers DOST's tools for this host."""
-        self._dost = dost
-        self._route = route
-        self._hosts = hosts
-        self._endpoint = endpoint
-        self._headers = headers
-        self._ask_window = ask_window
-        self._encoding = headers.get("Content-Encoding", "")
-        self._parsed: dict[str, Any] = {}
-        self._body: dict[str, Any] | None = None
-        self._request: GatewayRequest | None = None
-
-    def view(self, *, overflowed: bool | str = False) -> bytes:
-        """Return the bytes to forward. If DOST changes nothing, that is `sent` itself."""
-        if self._request is None:
-            self._parsed = bodies.parse(self.sent, self._encoding)
-            self._body = self._endpoint.unwrap(self._parsed)
-            if self._body is None:
-                self.is_unknown_format = True
-                return self.unpruned()
-            self.tool_loop = self._start_tool_loop(self._body)
-            self._request = self._gateway_request(self.tool_loop.body() if self.tool_loop else self._body)
-        view = self._request.view(overflowed=overflowed)
-        if self._request.kind == "turn" and self._request.prepared:
-            self.session = self._request.prepared.session
-        if view is self._body:
-            return self.sent
-        return bodies.serialise(self._endpoint.wrap(view, self._parsed))
-
-    def answer_own_tools(self) -> bool:
-        """Answer the reply's calls to DOST's tools. Return whether `view` now has another request to send."""
-        prepared = self._request.prepared if self._request else None
-        if not (self.tool_loop and prepared and self.tool_loop.answer(prepared)):
-            return False
-        self._request = self._gateway_request(self.tool_loop.body())
-        return True
-
-    def unpruned(self) -> bytes:
-        """Return `sent` without the secrets that strategies withhold, for a request that gets no view."""
-        session = self.session or recognise(self._headers, {}, hosts=self._hosts).session
-        with suppress(bodies.Unreadable):
-            body = bodies.parse(self.sent, self._encoding)
-            masked = self._dost.withhold(body, session)
-            return self.sent if masked == body else bodies.serialise(masked)
-        if self._encoding:
-            return self.sent
-        text = self.sent.decode(errors="surrogateescape")
-        masked = self._dost.withhold(text, session)
-        return self.sent if masked == text else str(masked).encode(errors="surrogateescape")
-
-    def report_usage(self, usage: Mapping[str, Any], reply_headers: Mapping[str, str]) -> None:
-        if self._request:
-            self._request.report_usage(usage, read_quota(reply_headers))
-
-    def claim_call(self, call_id: str, tool_name: str) -> None:
-        """Record the session of a call to one of DOST's tools. The MCP server will get only its id."""
-        if self.session and any(tool_name.endswith(f"__{tool.name}") for tool in self._dost.tools()):
-            self._dost.claim_call(call_id, self.session)
-
-    def _start_tool_loop(self, body: dict[str, Any]) -> ToolLoop | None:
-        if self.is_gemini_stream and any(host.needs_tools_answered(self._headers) for host in self._hosts):
-            origin = recognise(self._headers, body, hosts=self._hosts)
-            if origin.kind == "turn" and FORMATS["gemini"].messages(body):
-                return ToolLoop(self._dost, body, origin.session)
-        return None
-
-    def _gateway_request(self, body: dict[str, Any]) -> GatewayRequest:
-        return GatewayRequest(
-            self._dost,
-            body,
-            self._endpoint.api,
-            self._headers,
-            self._endpoint.path,
-            hosts=self._hosts,
-            window=self._window(str(body.get("model") or "")),
-            host=self._route.host.name if self._route.host else "",
-            offer_tools=self.tool_loop is not None,
-            server=str(self._route.upstream.url),
-        )
-
-    def _window(self, model: str) -> int | None:
-        """Return the window from DOST's settings or else the host's, but no more than the server has."""
-        route = self._route
-        settings = self._dost.settings(model)
-        if settings is None:
-            return None
-        window = settings.model.window
-        if route.host and not window:
-            window = route.host.window(model, self._headers, route.env, route.window)
-        return min(filter(None, [window, self._ask_window(model)]), default=None)
 
 
 def _forwarded(headers: Mapping[str, str]) -> CIMultiDict[str]:

@@ -125,6 +125,8 @@ class Reply:
         """The id and the tool's name of each call to an MCP server."""
         self.refusal = b""
         """The bytes that were held back."""
+        self.refusal_text = ""
+        """The provider's words in them."""
         self._framing = framing
         self._encoding = encoding
         self._is_readable = not (framing.streamed and encoding)
@@ -171,7 +173,8 @@ class Reply:
         inner = event.get("response") or event.get("message")
         message = inner if isinstance(inner, dict) else event
 
-        if not self._has_content and says_too_long(_error_in(event, message)):
+        if not self._has_content and says_too_long(error := _error_in(event, message)):
+            self.refusal_text = error
             return True
         if event and event.get("type") not in _EVENTS_BEFORE_CONTENT:
             self._has_content = True

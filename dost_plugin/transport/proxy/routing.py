@@ -17,8 +17,8 @@ from dost_plugin.transport.proxy.upstream import Upstream
 
 @dataclass(frozen=True)
 class Route:
-    dost: Dost | None
-    """Its settings and store serve the request. With None, the request is only forwarded."""
+    dost: Dost
+    """Its settings and its store serve the request."""
     upstream: Upstream
     path: URL | None = None
     """The path and query below the upstream, if the request's own start with a prefix of the router's."""

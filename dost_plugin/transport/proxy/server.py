@@ -49,8 +49,7 @@ class Proxy:
         """
         prefix = ""
         if isinstance(router, Route):
-            if router.dost:
-                router.dost.warm_up(wait=False)
+            router.dost.warm_up(wait=False)
             if router.upstream.lends_credentials:
                 secret = secrets.token_hex(16)
                 prefix = f"/{secret}"

@@ -107,7 +107,9 @@ class Relay:
     async def _prune(self, endpoint: Endpoint) -> None:
         """Send the view, and again for as long as the model calls only tools that the proxy answers."""
         sent = await read_body(self._request)
-        model_request = ModelRequest(self._route, self._hosts, endpoint, self._request.headers, sent, self._ask_window)
+        model_request = ModelRequest(
+            self._route, self._hosts, endpoint, self._request.headers, sent, self._ask_window
+        )
         await self._send_view(model_request)
         while model_request.tool_loop is not None and await self._workers.run(model_request.answer_own_tools):
             await self._send_view(model_request)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import litellm
 
-from dost_plugin.hosts.litellm import wrap
+from dost_plugin import wrap
 
 completion = wrap(litellm.completion)
 

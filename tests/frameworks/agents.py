@@ -247,6 +247,7 @@ class LangChain(Agent):
                 description=t["description"],
                 args_schema=t["parameters"],
                 func=self.function(t),
+                handle_tool_error=True,
             )
             for t in self.tools
         ]

@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, product
 
 import pytest
@@ -268,3 +270,25 @@ def test_a_conversation_resumes_in_a_new_process(provider, tmp_path):
     for earlier, resumed in zip(last_views, provider.requests[1::2], strict=True):
         assert extends(resumed, earlier)
         assert RECALLED in resumed.last.text
+
+
+@pytest.mark.parametrize("library", AGENTS)
+def test_conversations_that_run_at_the_same_time_each_recall_their_own(provider, library):
+    names = ["ann", "bob", "cy"]
+    all_have_read = threading.Barrier(len(names), timeout=60)
+
+    def script(request):
+        if not request.results:
+            return read("notes")
+        if len(request.results) == 1:
+            all_have_read.wait()
+            return Call("recall", {"query": "limit_77"})
+        return " ".join(sorted(set(re.findall(r"([a-z]+)_limit_77", request.last.text))))
+
+    provider.script = script
+    agents = [AGENTS[library](provider.url, "responses", "async") for _ in names]
+    for name, agent in zip(names, agents, strict=True):
+        agent.dost = agents[0].dost
+        agent.files = lambda path, name=name: source(name)
+    with ThreadPoolExecutor(len(names)) as pool:
+        assert list(pool.map(lambda agent: agent.turn("Hello."), agents)) == names

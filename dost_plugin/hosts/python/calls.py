@@ -83,7 +83,8 @@ class WrappedCall(ModelCall):
         self._store = store
         self._hidden = HiddenSteps()
         self._history = _reachable_history(body, api) or []
-        self.is_active = bool(self._history) and self.dost.settings(str(body.get("model"))) is not None
+        is_on = self.dost.settings(str(body.get("model"))) is not None
+        self.is_active = bool(self._history) and is_on and not self._is_already_a_view()
         """If False, send `unpruned()` and hand the response on as it is."""
         self.adds_usage = False
         """Whether the request asks for a stream's usage, though the caller did not."""
@@ -175,6 +176,12 @@ class WrappedCall(ModelCall):
 
     def _answer(self, call: ToolCall) -> Json:
         return self.format.result(call, self.dost.call_tool(call.name, call.arguments, session=self.prepared))
+
+    def _is_already_a_view(self) -> bool:
+        """Whether another adapter made this request, as when a framework is given a wrapped client."""
+        own = {(tool.name, tool.description) for tool in self.dost.tools()}
+        declared = map(FORMATS[self.api].read_tool, self.body.get("tools") or ())
+        return any((tool.name, tool.description) in own for tool in declared)
 
     def _is_exhausted(self) -> bool:
         return len(self.responses) >= MAX_HIDDEN_REPLIES

@@ -80,7 +80,9 @@ def wrap_client(client: Any, store: HiddenStepStore, host: str) -> Any:
             return run(_Request(self, options, original, store, host), is_stream=bool(keywords.get("stream")))
         return original(options)
 
-    members = {"__init__": initialise, "request": request, "_class_without_dost": base}
+    members: Json = {"__init__": initialise, "request": request, "_class_without_dost": base}
+    # Anthropic's tool runner would otherwise keep the history on the server, where DOST cannot reach it.
+    members["_supports_message_threads"] = False
     wrapped = client.with_options()
     wrapped.__class__ = type(base.__name__, (base,), members)
     if not hasattr(client, "_class_without_dost"):

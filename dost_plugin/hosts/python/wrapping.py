@@ -26,7 +26,8 @@ def wrap(target: T, dost: Dost | None = None, *, host: str | None = None) -> T:
         return cast(T, wrap_client(target, HiddenStepStore(started(dost)), host or library))
     if isinstance(target, type) and target.__module__.partition(".")[0] in _LIBRARIES:
         raise TypeError(f"wrap() takes a client, not its class: write wrap({target.__name__}()).")
-    function: Any = inspect.unwrap(target.func if isinstance(target, partial) else cast(Any, target))
+    function: Any = target.func if isinstance(target, partial) else target
+    function = inspect.unwrap(function, stop=inspect.ismethod)
     client = getattr(getattr(function, "__self__", None), "_client", None)
     if library := library_of(client):
         return cast(T, wrap_method(target, client, HiddenStepStore(started(dost)), host or library))

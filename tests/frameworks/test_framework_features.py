@@ -197,3 +197,16 @@ def test_a_wrapped_client_under_a_framework_leaves_the_frameworks_view_alone(pro
     Runner.run_sync(Agent(name="clerk", model=model, tools=[function_tool(read_file)]), "Read the files.")
     assert SUMMARY in provider.requests[-1].text
     assert provider.requests[-1].last.text.count("[m") == 1
+
+
+def test_pydantic_ai_runs_that_start_from_the_same_saved_messages_share_nothing(provider):
+    provider.script = in_order("Welcome.", read("alpha"), "Read.", RECALL, "Nothing.")
+    template, ann, bob = (PydanticAI(provider.url, "chat") for _ in range(3))
+    template.turn("Hello.")
+    ann.history = template.history
+    bob.history = template.history
+    ann.turn("Read alpha.")
+    bob.turn("What do you know?")
+    assert ann.history[-1]["conversation_id"] == bob.history[-1]["conversation_id"]
+    assert provider.requests[-1].last.result.call.name == "recall"
+    assert RECALLED not in provider.requests[-1].text

@@ -5,6 +5,7 @@ import re
 import runpy
 
 import pytest
+from pydantic import BaseModel
 
 from dost_plugin import Dost, Strategy, hookimpl
 from dost_plugin.core.errors import StoreError
@@ -383,3 +384,79 @@ def test_a_refusal_for_length_that_litellm_does_not_know_is_tightened_too(words,
         wrap(refuse, Dost({}))(**history("chat", 20))
     assert len(sizes) == len(set(sizes)) == tries
     assert sizes == sorted(sizes, reverse=True)
+
+
+def test_two_people_who_open_with_the_same_words_and_name_no_session_share_nothing(provider):
+    provider.script = in_order(read("alpha"), "Read.", RECALL, "Nothing.")
+    ann = Agent(provider)
+    bob = Agent(provider)
+    bob.send = ann.send
+    ann.turn("Hello.")
+    bob.turn("Hello.")
+    assert provider.requests[-1].last.result.call.name == "recall"
+    assert "alpha_limit_77 = " not in provider.requests[-1].text
+
+
+@pytest.mark.parametrize(("session", "kept"), [("s", True), (None, False)])
+def test_hidden_steps_outlast_a_change_to_an_earlier_result_only_in_a_named_session(provider, session, kept):
+    provider.script = in_order(read("alpha"), RECALL, "It is 763.")
+    agent = Agent(provider, dost_session=session)
+    agent.turn("Read alpha.")
+    agent.messages[3]["content"] = "Shortened by the caller."
+    agent.turn("Sure?")
+    assert ("recall" in [call.name for call in provider.requests[-1].calls]) == kept
+
+
+def test_hidden_steps_in_the_first_store_format_are_put_back(provider):
+    def call(call_id, name):
+        function = {"name": name, "arguments": "{}"}
+        return {
+            "role": "assistant",
+            "tool_calls": [{"id": call_id, "type": "function", "function": function}],
+        }
+
+    steps = [call("call_2", "recall"), {"role": "tool", "tool_call_id": "call_2", "content": "x = 3"}]
+    steps[0]["content"] = "Let me look."
+    agent = Agent(provider, dost_session="s")
+    row = {"steps": steps, "said": "Let me look.\n\n", "calls": [], "reasoning": {}}
+    agent.dost.save_hidden_steps("b375230d938923c6795d5a3e", row, "s")  # the key that 0.2.0 gave this history
+    agent.messages += [
+        {"role": "user", "content": "Go."},
+        call("call_1", "read"),
+        {"role": "tool", "tool_call_id": "call_1", "content": "x = 3"},
+        {"role": "assistant", "content": "Let me look.\n\nIt is 3."},
+    ]
+    agent.turn("Sure?")
+    replies = [message.text for message in provider.requests[-1].messages if message.role == "assistant"]
+    assert replies == ["", "Let me look.", "It is 3."]
+
+
+@pytest.mark.parametrize("mode", ["sync", "async stream"])
+def test_structured_output_gets_no_remark_before_it(provider, mode):
+    class Limit(BaseModel):
+        value: int
+
+    provider.script = in_order(Reply("Let me look.", [RECALL]), '{"value": 763}')
+    assert Agent(provider, mode, response_format=Limit).turn("Go.") == '{"value": 763}'
+    assert provider.requests[-1].body["response_format"]["type"] == "json_schema"
+
+
+def test_a_routers_completion_can_be_wrapped(provider):
+    import litellm
+
+    from dost_plugin import wrap
+
+    deployment = {"model": "openai/gpt-4o", "api_base": f"{provider.url}/v1", "api_key": "sk-made-up"}
+    router = litellm.Router([{"model_name": "gpt-4o", "litellm_params": deployment}])
+    provider.script = in_order(RECALL, "Found.")
+    response = wrap(router.completion)("gpt-4o", [{"role": "user", "content": "Go."}], tools=[READ])
+    assert response.choices[0].message.content == "Found."
+
+
+def test_litellms_functions_for_other_formats_are_refused():
+    import litellm
+
+    from dost_plugin import wrap
+
+    with pytest.raises(TypeError, match="completion or acompletion"):
+        wrap(litellm.responses)

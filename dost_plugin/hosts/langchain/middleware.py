@@ -18,7 +18,7 @@ from dost_plugin.hosts.python import chat_bodies, started, to_json
 from dost_plugin.hosts.python.calls import ModelCall
 from dost_plugin.hosts.python.sending import send, send_async
 
-_SESSION_KEY = "dost_session"
+_REQUEST_KEY = "dost_request"
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "custom_tool_call", "invalid_tool_call")
 _SETTINGS = ("max_tokens", "thinking", "cache_control", "prompt_cache_options", "prompt_cache_retention")
 
@@ -57,11 +57,8 @@ class DostMiddleware(AgentMiddleware[Any, Any]):
 
     def _begin(self, request: ModelRequest[Any]) -> ModelCall:
         model = request.model
-        names = (
-            getattr(model, field, None) for field in ("model_name", "model", "model_id", "deployment_name")
-        )
         body: Json = {
-            "model": next((name for name in names if isinstance(name, str)), ""),
+            "model": _first_text(model, "model_name", "model", "model_id", "deployment_name"),
             "messages": [_chat_message(message, n) for n, message in enumerate(_messages_of(request))],
             "tools": [_chat_tool(tool) for tool in request.tools],
         }
@@ -74,7 +71,9 @@ class DostMiddleware(AgentMiddleware[Any, Any]):
         if getattr(model, "use_previous_response_id", False):
             body["messages"] = []  # The server holds the history, where DOST cannot change it.
         window = (getattr(model, "profile", None) or {}).get("max_input_tokens")
-        return ModelCall(self.dost, body, "chat", _thread_id(get_config()), window=window, host="langchain")
+        server = _first_text(model, "openai_api_base", "anthropic_api_url", "base_url")
+        session = _thread_id(get_config())
+        return ModelCall(self.dost, body, "chat", session, window=window, server=server, host="langchain")
 
     def _viewed_request(self, request: ModelRequest[Any], body: Json, view: Json) -> ModelRequest[Any]:
         if view == body:
@@ -105,12 +104,12 @@ class DostMiddleware(AgentMiddleware[Any, Any]):
         own_names = {tool.name for tool in self.tools}
         if call.session is None and any(each["name"] in own_names for each in reply.tool_calls):
             # The tool runs in another node of the graph, and has no thread id by which to find its session.
-            reply.response_metadata[_SESSION_KEY] = call.prepared.id
+            reply.response_metadata[_REQUEST_KEY] = call.prepared.id
 
     def _langchain_tool(self, tool: Tool) -> BaseTool:
         def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
             reply = next(m for m in reversed(runtime.state["messages"]) if isinstance(m, AIMessage))
-            session = _thread_id(runtime.config) or reply.response_metadata.get(_SESSION_KEY)
+            session = _thread_id(runtime.config) or reply.response_metadata.get(_REQUEST_KEY)
             return self.dost.call_tool(tool.name, arguments, session=session)
 
         return StructuredTool(
@@ -124,6 +123,12 @@ class DostMiddleware(AgentMiddleware[Any, Any]):
 def _thread_id(config: Any) -> str | None:
     thread_id = config.get("configurable", {}).get("thread_id")
     return None if thread_id in (None, "") else str(thread_id)
+
+
+def _first_text(model: object, *fields: str) -> str:
+    """Each provider's class has its own name for the same field."""
+    values = (getattr(model, field, None) for field in fields)
+    return next((value for value in values if isinstance(value, str)), "")
 
 
 def _messages_of(request: ModelRequest[Any]) -> list[BaseMessage]:

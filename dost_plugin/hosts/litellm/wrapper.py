@@ -55,7 +55,8 @@ def wrap_completion(completion: Callable[..., Any], dost: Dost, host: str) -> Ca
         def request(view: Json) -> Any:
             return completion(**{**options, **to_json(view)})  # LiteLLM edits its input, so it gets a copy.
 
-        return WrappedCall(store, body, "chat", session, host=host), request
+        server = str(options.get("api_base") or options.get("base_url") or "")
+        return WrappedCall(store, body, "chat", session, host=host, server=server), request
 
     def call_blocking(*arguments: Any, **keywords: Any) -> Any:
         call, request = begin(arguments, keywords)

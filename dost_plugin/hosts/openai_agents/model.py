@@ -127,7 +127,10 @@ class DostModel(Model):
                 viewed_settings = replace(settings, extra_args=extra_args)
             return send(view["instructions"], items, viewed_settings, viewed_tools)
 
-        return WrappedCall(self._store, body, "responses", session, host="openai-agents"), request
+        server = str(getattr(getattr(self.wrapped, "_client", self.wrapped), "base_url", None) or "")
+        return WrappedCall(
+            self._store, body, "responses", session, host="openai-agents", server=server
+        ), request
 
     def _items_and_tools(self, view: Json, originals: list[Any]) -> tuple[Any, list[Any]]:
         items = view["input"]

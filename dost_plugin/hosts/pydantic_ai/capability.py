@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import groupby
 from typing import Any
+from uuid import UUID
 
 from pydantic_ai import RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability
@@ -51,12 +52,14 @@ _SERVER_SIDE_HISTORY = ("openai_previous_response_id", "openai_conversation_id")
 class DostCapability(AbstractCapability[Any]):
     """Gives the model DOST's view of the conversation. The run's messages keep every original.
 
-    The session is the run's `conversation_id`.
+    The session is the `conversation_id` that the run was given.
     """
 
     def __init__(self, dost: Dost | None = None) -> None:
         self.dost = started(dost)
-        self._session: str | None = None
+        # Each run has a copy of the capability, with these for its own.
+        self.session: str | None = None
+        self.latest_call: ModelCall | None = None
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -64,7 +67,7 @@ class DostCapability(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> "DostCapability":
         capability = copy.copy(self)
-        capability._session = ctx.conversation_id
+        capability.session = None if _is_generated(ctx.conversation_id) else ctx.conversation_id
         return capability
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
@@ -72,11 +75,12 @@ class DostCapability(AbstractCapability[Any]):
         return _WithDostTools(toolset, own)
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _DostModel(model, self.dost, self._session)
+        return _DostModel(model, self)
 
     def _tool(self, tool: Any) -> Tool[Any]:
         def run(ctx: RunContext[Any], /, **arguments: Any) -> str:
-            return self.dost.call_tool(tool.name, arguments, session=ctx.conversation_id)
+            session = self.latest_call.prepared if self.latest_call else ctx.conversation_id
+            return self.dost.call_tool(tool.name, arguments, session)
 
         return Tool.from_schema(
             run, tool.name, tool.description, tool.parameters, takes_ctx=True, strict=False
@@ -105,10 +109,9 @@ class _WithDostTools(WrapperToolset[Any]):
 
 
 class _DostModel(WrapperModel):
-    def __init__(self, wrapped: Model, dost: Dost, session: str | None) -> None:
+    def __init__(self, wrapped: Model, capability: DostCapability) -> None:
         super().__init__(wrapped)
-        self._dost = dost
-        self._session = session
+        self._capability = capability
 
     async def request(
         self,
@@ -153,10 +156,29 @@ class _DostModel(WrapperModel):
         return await self.wrapped.count_tokens(*request.viewed(view))
 
     def _begin(self, request: "_Request", kind: str) -> ModelCall:
-        window = self.wrapped.context_window
-        return ModelCall(
-            self._dost, request.body, "chat", self._session, kind=kind, window=window, host="pydantic-ai"
+        capability = self._capability
+        capability.latest_call = ModelCall(
+            capability.dost,
+            request.body,
+            "chat",
+            capability.session,
+            kind=kind,
+            window=self.wrapped.context_window,
+            server=self.wrapped.base_url or "",
+            host="pydantic-ai",
         )
+        return capability.latest_call
+
+
+def _is_generated(conversation_id: str | None) -> bool:
+    """Whether Pydantic AI may have made this id up.
+
+    Such an id names no one's conversation: all runs that start from the same saved messages inherit it.
+    """
+    try:
+        return UUID(conversation_id or "").version == 7
+    except ValueError:
+        return False
 
 
 async def _report(call: ModelCall, response: ModelResponse) -> None:

@@ -41,7 +41,7 @@ class ModelCall:
         if self._is_tightened or not self.prepared or not is_too_long(error):
             return False
         refused = self.prepared.body
-        self.prepared = self._prepare(overflowed=True)
+        self.prepared = self._prepare(overflowed=str(error) or True)
         self._is_tightened = True
         return self.prepared.body != refused
 
@@ -53,7 +53,7 @@ class ModelCall:
         if ends_turn:
             self.dost.on_turn_end(session=self.prepared)
 
-    def _prepare(self, *, overflowed: bool) -> PreparedRequest:
+    def _prepare(self, *, overflowed: bool | str) -> PreparedRequest:
         options = dict(self._options)
         settings = self.dost.settings(str(self.body.get("model")))
         if settings and settings.model.window:
@@ -186,7 +186,7 @@ class WrappedCall(ModelCall):
     def _is_exhausted(self) -> bool:
         return len(self.responses) >= MAX_HIDDEN_REPLIES
 
-    def _prepare(self, *, overflowed: bool) -> PreparedRequest:
+    def _prepare(self, *, overflowed: bool | str) -> PreparedRequest:
         body = self.body
         history = [*self._restored, *self._hidden.steps]
         if history != self._history:

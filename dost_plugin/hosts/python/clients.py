@@ -134,7 +134,8 @@ class _Request:
         headers.setdefault(_RAW_HEADER, "raw")
         self.options = options.model_copy(update={"headers": headers, "extra_json": None})
         api, kind = _ENDPOINTS[_path(options)]
-        return WrappedCall(self.store, body, api, session, kind=kind, host=self.host)
+        server = str(self.client.base_url)
+        return WrappedCall(self.store, body, api, session, kind=kind, host=self.host, server=server)
 
     def send(self, body: Json) -> Any:
         """Return the library's raw response. For an async client, await this."""

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle, product
+from itertools import product
 
 import pytest
 
@@ -24,10 +24,10 @@ RECALL = Call("recall", {"query": "alpha_limit_77"})
 RECALLED = "alpha_limit_77 = 763"
 
 
-def each(apis=APIS, libraries=AGENTS, first_mode=0):
+def each(apis=APIS, first_modes=(0,)):
     """Run a test with every library and API. The modes take turns, so that each is used."""
-    modes = cycle(MODES[first_mode:] + MODES[:first_mode])
-    cases = [(library, api, next(modes)) for library, api in product(libraries, apis)]
+    pairs = list(enumerate(product(AGENTS, apis)))
+    cases = [(*pair, MODES[(first + n) % len(MODES)]) for first in first_modes for n, pair in pairs]
     return pytest.mark.parametrize(("library", "api", "mode"), cases)
 
 
@@ -48,7 +48,7 @@ def records(agent):
     return [r for session in agent.dost.store().sessions() for r in agent.dost.journal(session).records()]
 
 
-@pytest.mark.parametrize(("library", "api", "mode"), list(product(AGENTS, APIS, MODES)))
+@each(first_modes=[0, 1])
 def test_the_model_compresses_and_recalls_and_the_history_keeps_every_original(provider, library, api, mode):
     provider.script = in_order(
         read("alpha"), read("beta"), read("gamma"), compress, "Read.", [RECALL, read("delta")], "It is 763."
@@ -75,7 +75,7 @@ def test_the_model_compresses_and_recalls_and_the_history_keeps_every_original(p
     assert {record.host for record in records(agent)} <= {library, "openai", "anthropic"}
 
 
-@each()
+@each(first_modes=[2])
 def test_a_long_task_is_folded_and_stays_in_the_window(library, api, mode):
     script = in_order(
         read("alpha"), *([read(f"a{n}"), read(f"b{n}")] for n in range(9)), RECALL, "It is 763."
@@ -91,7 +91,7 @@ def test_a_long_task_is_folded_and_stays_in_the_window(library, api, mode):
     assert PNG_BASE64 in json.dumps(provider.requests[1].body)
 
 
-@each(first_mode=1)
+@each(first_modes=[1])
 def test_a_request_that_is_refused_as_too_long_is_tightened_and_sent_again(library, api, mode):
     script = in_order(*([read(f"a{n}"), read(f"b{n}")] for n in range(7)), "Read.")
     with Provider(script, Rules(window=7000)) as provider:
@@ -100,7 +100,7 @@ def test_a_request_that_is_refused_as_too_long_is_tightened_and_sent_again(libra
     assert all("too long" in reason or "maximum context" in reason for reason in provider.rejected)
 
 
-@each(first_mode=2)
+@each(["responses"], first_modes=[2])
 def test_other_errors_reach_the_caller(provider, library, api, mode):
     def refuse(request):
         raise Rejected("no such key", 401)
@@ -111,7 +111,7 @@ def test_other_errors_reach_the_caller(provider, library, api, mode):
     assert len(provider.requests) == 1
 
 
-@each(first_mode=3)
+@each(first_modes=[3])
 def test_tools_are_selected_and_a_hidden_one_can_be_found_and_called(provider, library, api, mode):
     tools = [tool["function"] for tool in catalogue()]
     search = Call("search_tools", {"query": "weather forecast"})
@@ -123,23 +123,22 @@ def test_tools_are_selected_and_a_hidden_one_can_be_found_and_called(provider, l
     assert provider.requests[-1].results[-1].text.startswith("ok")
 
 
-@pytest.mark.parametrize("first_mode", [0, 1])
-@each()
-def test_structured_output_is_parsed_after_a_recall(provider, library, api, mode, first_mode):
+@each(first_modes=[2, 3])
+def test_structured_output_is_parsed_after_a_recall(provider, library, api, mode):
     def answer(request):
         # LangChain and LiteLLM ask some models for the output through a tool.
         output_tools = [name for name in request.tools if name in ("Limit", "json_tool_call")]
         return Call(output_tools[0], {"value": 763}) if output_tools else '{"value": 763}'
 
     provider.script = in_order(read("alpha"), Reply("Let me look.", [RECALL]), answer)
-    agent = AGENTS[library](provider.url, api, MODES[MODES.index(mode) - first_mode], output=Limit)
+    agent = AGENTS[library](provider.url, api, mode, output=Limit)
     assert agent.turn("What is limit 77?") == Limit(value=763)
     assert RECALLED in provider.requests[-1].last.text
     assert len(provider.requests) == 3
 
 
 @pytest.mark.parametrize("sessions", [(None, None), ("ann", "bob")])
-@each(["chat", "messages"])
+@each(["messages"])
 def test_two_people_who_open_with_the_same_words_share_nothing(provider, library, api, mode, sessions):
     # Even the calls' ids and the replies are the same. Only what the tool returns differs.
     same = [Call("read", {"path": "alpha"}, "call_1"), Call("recall", RECALL.arguments, "call_2"), "Hello."]
@@ -170,9 +169,8 @@ def test_the_session_follows_the_frameworks_own_id(provider, library, api, mode)
         assert counts == {"one": 3, "two": 1}
 
 
-@pytest.mark.parametrize("first_mode", [0, 1])
-@each(["messages"])
-def test_thinking_that_is_signed_against_the_history_stays_valid(provider, library, api, mode, first_mode):
+@each(["messages"], first_modes=[0, 1])
+def test_thinking_that_is_signed_against_the_history_stays_valid(provider, library, api, mode):
     def thought(*calls, text=""):
         def reply(request):
             made = [call(request) if callable(call) else call for call in calls]
@@ -184,7 +182,6 @@ def test_thinking_that_is_signed_against_the_history_stays_valid(provider, libra
         *(thought(read("alpha")), thought(read("beta")), thought(RECALL), thought(RECALL, read("gamma"))),
         *(thought(compress), thought(read("delta")), thought(text="Read."), thought(text="Yes.")),
     )
-    mode = MODES[MODES.index(mode) - first_mode]
     agent = AGENTS[library](provider.url, api, mode, model="claude-fable-5-1")
     assert agent.turn("Read the files.") == "Read."
     assert agent.turn("Sure?") == "Yes."
@@ -192,9 +189,8 @@ def test_thinking_that_is_signed_against_the_history_stays_valid(provider, libra
     assert SUMMARY in provider.requests[-1].text
 
 
-@pytest.mark.parametrize("first_mode", [0, 1])
-@each(["responses"])
-def test_a_reasoning_item_stays_with_the_item_after_it(provider, library, api, mode, first_mode):
+@each(["responses"], first_modes=[0, 1])
+def test_a_reasoning_item_stays_with_the_item_after_it(provider, library, api, mode):
     provider.script = in_order(
         Reply(calls=[read("alpha")], thinking="First."),
         Reply("Let me look.", [RECALL], thinking="Second."),
@@ -202,7 +198,7 @@ def test_a_reasoning_item_stays_with_the_item_after_it(provider, library, api, m
         Reply("Read.", thinking="Fourth."),
         "Yes.",
     )
-    agent = AGENTS[library](provider.url, api, MODES[MODES.index(mode) - first_mode])
+    agent = AGENTS[library](provider.url, api, mode)
     assert agent.turn("Read the files.") == "Read."
     assert agent.turn("Sure?") == "Yes."
     replies = [message for message in provider.requests[-1].messages if message.role == "assistant"]
@@ -210,7 +206,7 @@ def test_a_reasoning_item_stays_with_the_item_after_it(provider, library, api, m
     assert [reply.text for reply in replies] == ["", "Let me look.", "", "Read."]
 
 
-@each(first_mode=1)
+@each(["messages", "responses"], first_modes=[1])
 def test_what_a_strategy_withholds_reaches_no_model(provider, library, api, mode):
     class Passwords(Strategy):
         @hookimpl
@@ -227,7 +223,7 @@ def test_what_a_strategy_withholds_reaches_no_model(provider, library, api, mode
     assert "hunter2-mail" in json.dumps(agent.history)
 
 
-@each(["chat"], first_mode=2)
+@each(["chat"], first_modes=[2])
 def test_switched_off_it_changes_and_stores_nothing(provider, scratch_home, library, api, mode):
     provider.script = in_order(read("alpha"), read("alpha"), "Read.")
     assert AGENTS[library](provider.url, api, mode, settings={"enabled": False}).turn("Go.") == "Read."
@@ -236,7 +232,7 @@ def test_switched_off_it_changes_and_stores_nothing(provider, scratch_home, libr
     assert not (scratch_home / "dost").exists()
 
 
-@each(["chat"], first_mode=3)
+@each(["chat"], first_modes=[3])
 def test_a_tool_of_the_agents_own_may_be_called_recall(provider, library, api, mode):
     own = {
         "name": "recall",

@@ -218,6 +218,14 @@ def test_a_client_that_names_no_session_is_known_by_its_history(team):
     assert [len(records) for records in team.records().values()] == [2]
 
 
+def test_conversations_with_no_session_and_the_same_opening_are_stored_apart(team):
+    team.post("chat", request("chat", "gpt", STEPS, name="secret"), "ann", session=None)
+    seen = team.post("chat", request("chat", "gpt", STEPS), "ann", session=None)
+    assert "secret" not in seen.text
+    team.wait_for_usage()
+    assert [len(records) for records in team.records().values()] == [1, 1]
+
+
 def test_a_view_made_by_the_callers_own_dost_passes_unchanged(team):
     view = Dost({}).before_request(request("chat", "gpt", STEPS), window=WINDOW)
     assert team.post("chat", view, "ann").body["messages"] == view["messages"]

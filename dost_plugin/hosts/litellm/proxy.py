@@ -5,7 +5,7 @@ deployment hook runs again when LiteLLM bridges two formats, and would take the 
 """
 
 from asyncio import to_thread
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from litellm.integrations.custom_logger import CustomLogger
@@ -69,8 +69,8 @@ class Callback(CustomLogger):
         if _REPORT in details:
             return  # This request has been here before, and holds a view already.
         body = body_of(data)
-        model, window = _deployment(str(data.get("model")), team)
-        body["model"] = model
+        deployment = _deployment(str(data.get("model")), team)
+        body["model"] = deployment.model
         request = data["proxy_server_request"]
         headers = {"x-dost-session": _named_session(data), **request["headers"]}
         path = urlsplit(request["url"]).path
@@ -81,7 +81,8 @@ class Callback(CustomLogger):
             headers,
             path,
             hosts=all_hosts(),
-            window=window,
+            window=deployment.window,
+            server=deployment.server,
             default_host="litellm",
             tenant=tenant,
         )
@@ -104,17 +105,24 @@ def _named_session(data: Json) -> str:
     return str(data.get("litellm_session_id") or "")
 
 
-def _deployment(alias: str, team: str | None) -> tuple[str, int | None]:
-    """Return the model behind one of the proxy's names, and the smallest window that its config states."""
+class _Deployment(NamedTuple):
+    model: str
+    window: int | None = None
+    server: str = ""
+
+
+def _deployment(alias: str, team: str | None) -> _Deployment:
+    """Describe the first deployment behind one of the proxy's names, with the smallest window of them all."""
     from litellm.proxy.proxy_server import llm_router
 
     deployments: Any = llm_router.get_model_list(alias, team) if llm_router else None
     if not deployments:
-        return alias, None
+        return _Deployment(alias)
     infos = [deployment.get("model_info") or {} for deployment in deployments]
     windows = [int(info["max_input_tokens"]) for info in infos if info.get("max_input_tokens")]
-    model = infos[0].get("base_model") or deployments[0]["litellm_params"]["model"]
-    return model, min(windows, default=None)
+    first = deployments[0]["litellm_params"]
+    model = infos[0].get("base_model") or first["model"]
+    return _Deployment(model, min(windows, default=None), str(first.get("api_base") or ""))
 
 
 def _is_view(body: Json) -> bool:

@@ -44,7 +44,7 @@ _ENDPOINTS = {
     "/v1/messages/count_tokens": ("messages", "count"),
 }
 _RESOURCES = ("beta", "chat", "completions", "responses", "input_tokens", "messages")
-_MODEL_RESOURCES = re.compile(r"(Async)?(Completions|Responses|Messages)")
+_MODEL_RESOURCES = re.compile(r"\w+\.resources\.(beta\.)?(chat\.completions|responses|messages)\b")
 _METHODS = ("create", "parse", "stream", "compact", "count", "count_tokens", "tool_runner")
 _SESSION_HEADER = "X-Dost-Session"
 _RAW_HEADER = "X-Stainless-Raw-Response"
@@ -93,7 +93,7 @@ def wrap_client(client: Any, store: HiddenStepStore, host: str) -> Any:
 def wrap_method(method: Any, client: Any, store: HiddenStepStore, host: str) -> Any:
     """Return the same method of a wrapped client."""
     resource = getattr(method, "__self__", None)
-    if not _MODEL_RESOURCES.fullmatch(type(resource).__name__) or method.__name__ not in _METHODS:
+    if not _MODEL_RESOURCES.match(type(resource).__module__) or method.__name__ not in _METHODS:
         raise TypeError("DOST cannot wrap this method. Wrap the whole client, as in wrap(OpenAI()).")
     wrapped = type(resource)(wrap_client(client, store, host))
     return _with_session_keyword(getattr(wrapped, method.__name__))

@@ -37,7 +37,7 @@ _WINDOW = re.compile(
             r"(?:context|prompt|input) length (?:is |of |\()(?:only )?<N>",  # OpenAI, vLLM, xAI, Together
             r"<N> maximum",  # Anthropic, Mistral
             r"context limit: \d+ \+ \d+ > <N>",  # Anthropic, counting the reply
-            r"tokens allowed \(?<N>",  # Gemini
+            r"tokens allowed \(?<N>|model only supports up to <N>",  # Gemini, Vertex AI
             r"(?:the|configured) limit of <N>|while limit is <N>",  # Copilot, Azure, Cerebras
             r"(?:token limit|max input tokens): <N>",  # Kimi, Bedrock
             r"`max_new_tokens` must be <= <N>",  # Text Generation Inference

@@ -107,6 +107,15 @@ def test_what_the_user_typed_in_a_folded_span_keeps_the_users_role(api):
     assert "file0_1" not in request.text
 
 
+@pytest.mark.parametrize("api", ALL_APIS)
+def test_a_later_prohibition_keeps_the_users_role_in_the_digest_too(api):
+    agent = Agent(api).user(TYPED).step(("bash", {"command": "./notify.sh"}, PRINTED))
+    agent.answer(f"The script says: {PRINTED}").user("Never push.")
+    heard = "".join(texts_by_role(fold(agent), "user"))
+    assert "Never push." in heard
+    assert PRINTED not in heard
+
+
 def agent_message(author, recipient, *content):
     return {"type": "agent_message", "author": author, "recipient": recipient, "content": list(content)}
 
@@ -136,6 +145,10 @@ def test_a_plain_message_from_a_subagent_is_a_report():
     agent.history.append(agent_message("/root/tiles", "/root", {"type": "input_text", "text": "It is 14."}))
     agent.read("b").send()
     assert [(part.tool, part.text) for part in parts] == [("/root/tiles", "It is 14.")]
+
+    request = fold(agent)
+    assert "It is 14." in "".join(texts_by_role(request, "tool"))
+    assert "It is 14." not in "".join(texts_by_role(request, "user"))
 
 
 @pytest.mark.parametrize("api", ["chat", "messages", "responses"])

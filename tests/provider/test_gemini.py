@@ -270,7 +270,9 @@ def test_a_failed_calls_arguments_are_purged_only_where_the_reply_is_not_signed(
     is_signed = model.startswith("gemini-3")
     if not is_signed:
         del agent.history[1]["parts"][0]["thoughtSignature"]
-    request = agent.reads(8, 5).pause().read("last").send()
+    for _ in range(6):
+        agent.answer().user("Go on.")
+    request = agent.pause().read("last").send()
     assert ("draft_7" in request.text) == is_signed
     assert ("left out above" in request.text) != is_signed
 

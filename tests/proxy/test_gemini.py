@@ -183,3 +183,16 @@ def test_an_organisations_controls_reach_the_client(provider):
             post(proxy, "/v1internal:fetchAdminControls", {"project": "shop"}, GEMINI_CLI).json() == controls
         )
     assert not proxy.notices
+
+
+def test_a_conversation_with_the_same_opening_gets_none_of_anothers_hidden_steps(provider):
+    def request(session, *later):
+        mark = {"text": f"<hook_context>dost-session={session}</hook_context>"}
+        return {"contents": [{"role": "user", "parts": [{"text": "Hello."}, mark]}, *later], "tools": TOOLS}
+
+    later = [{"role": "model", "parts": [{"text": "Done."}]}, {"role": "user", "parts": [{"text": "More."}]}]
+    provider.script = in_order("Done.", Call("recall", {"query": "Hello"}))
+    with serving(provider.url) as proxy:
+        for body in (request("b"), request("a"), request("b", *later), request("a", *later)):
+            post(proxy, API + STREAM, body, GEMINI_CLI)
+    assert [len(sent.calls) for sent in provider.requests[-2:]] == [0, 1]

@@ -12,7 +12,7 @@ from typing import Any
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.gemini.config import home
-from dost_plugin.hosts.transcripts.saved import Place, SavedFile
+from dost_plugin.hosts.transcripts.saved import Place, SavedFile, token_count
 from dost_plugin.providers.usage import Usage
 from dost_plugin.reports.replay.transcript import INTERRUPTED, RecordedRequest, Transcript, parse_time
 
@@ -165,7 +165,7 @@ def _result(call: Json) -> Json:
 
 
 def _usage(tokens: Json) -> Usage | None:
-    if not tokens.get("input"):
+    counts = {name: token_count(tokens.get(name)) for name in ("input", "cached", "output", "thoughts")}
+    if not counts["input"]:
         return None
-    output = int(tokens.get("output") or 0) + int(tokens.get("thoughts") or 0)
-    return Usage(int(tokens["input"]), int(tokens.get("cached") or 0), 0, output)
+    return Usage(counts["input"], counts["cached"], 0, counts["output"] + counts["thoughts"])

@@ -31,7 +31,7 @@ class ToolLoop:
         self._tools = {tool.name for tool in dost.tools()} - declared
 
         contents = body["contents"]
-        keys = _history_keys(contents)
+        keys = _history_keys(contents, session)
         stored = {}
         with suppress(StoreError):  # The engine reports a store that fails.
             stored = dost.load_hidden_steps(keys, session)
@@ -113,14 +113,14 @@ class ToolLoop:
         return {"functionResponse": {**names, "response": {"output": text}}}
 
 
-def _history_keys(contents: list[Json]) -> list[str]:
+def _history_keys(contents: list[Json], session: str | None) -> list[str]:
     """Return a hash of the history up to each message.
 
     It covers what Gemini CLI leaves alone. That program blanks old results, but gives each call an id that no
     other conversation has. A result without an id counts with its text.
     """
     keys = []
-    key = "gemini"
+    key = session or ""  # Until the first call, two conversations can have the same words.
     for content in contents:
         texts = []
         for part in content["parts"]:

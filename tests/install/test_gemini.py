@@ -9,6 +9,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -296,6 +297,22 @@ def test_the_agent_goes_on_when_the_background_process_dies(scratch_home, provid
     provider.script = in_order(read(0), crash, Call("recall", {"handle": "m2"}))
     assert gemini.ask(folder, "Go.") == "Done."
     assert line(0) in provider.requests[-1].results[1].text
+
+
+@real_host
+def test_a_broken_install_says_how_to_go_on_and_run_works_beside_one(scratch_home, provider, folder):
+    gemini = Gemini(scratch_home, provider)
+    gemini.dost("install", "gemini")
+    assert "DOST sent" in gemini.attempt(folder, "Go.", *DOST_RUN)
+
+    script = gemini.config.with_name("dost.sh")
+    script.write_text(script.read_text().replace(sys.executable, "/gone/python"))
+    gemini.dost("daemon", "stop")
+    assert f"sh {script} remove" in gemini.attempt(folder, "Go.")
+    subprocess.run(["sh", script, "remove"], check=True, capture_output=True)
+    assert gemini.ask(folder, "Go.") == "Done."
+    assert len(provider.requests) == 2
+    assert not went_through_dost(provider)
 
 
 @real_host

@@ -59,9 +59,9 @@ def _answer(host: Host, event: str, details: dict[str, Any]) -> dict[str, Any]:
         _prepare(host, project, session)
         if event == "start" and os.environ.get("DOST_HOST_PID") and os.name == "posix":
             _watch_in_background(host, project, session)
-    output = host.hook_output(event, session)
-    remarks.append(output.get("systemMessage"))
-    return output | _show([remark for remark in remarks if remark])
+    fields = host.hook_output(event, session)
+    remarks.append(fields.get("systemMessage"))
+    return fields | _show([remark for remark in remarks if remark])
 
 
 def _run_command(prompt: str, session: str, project: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dost_plugin import Controls
 from tests.support.agent import APIS, Agent, chinese, dumped, hashes, size, source, tool
 
 CRITICAL = "CRITICAL: Respond with TEXT ONLY. " + "Summarise file3.py, and every request of the user. " * 90
@@ -153,3 +154,11 @@ def test_a_ceiling_ends_when_the_window_is_corrected():
     agent.send(overflowed=True)
     agent.keywords["window"] = 200_000
     assert size(agent.reads(12, prefix="more").send()) > refused
+
+
+def test_a_pin_stays_in_view_in_the_very_request_in_which_the_backstop_folds_its_step():
+    agent = Agent(settings={"rules": {"fold": False}}, window=12_000).user("Fix the build.").reads(3)
+    agent.dost.journal("s").set_controls(Controls(pins=("Use tabs.",)))
+    for number in range(14):
+        assert agent.read(f"more{number}").request.text.count("Use tabs.") == 1
+    assert "the window is full" in agent.rewrites

@@ -33,4 +33,6 @@ class Pins(Strategy):
         step = (request.fresh or request.history[-1:])[0]
         for topic, text in wanted.items():
             note_text = f"[DOST: the user has pinned this] {text}"
-            yield Note(step.index, note_text, topic=topic, urgent=True, reason=RewriteReason.PIN_ADDED)
+            yield Note(
+                step.index, note_text, topic=topic, urgent=True, movable=True, reason=RewriteReason.PIN_ADDED
+            )

@@ -10,7 +10,7 @@ from dost_plugin.core.conversation import Step
 from dost_plugin.core.edits import Fold
 from dost_plugin.core.request import Request
 from dost_plugin.core.view import carrier_tokens
-from dost_plugin.reading.calls import only_looks
+from dost_plugin.reading import only_looks
 
 _SMALL_CARRIER_TOKENS = 150
 _LARGEST_CARRIER_SHARE = 0.2  # of the window

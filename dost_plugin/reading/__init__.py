@@ -3,8 +3,7 @@
 Strategies import these names from here. The modules of this package are private.
 """
 
-from dost_plugin.reading.action import Action
-from dost_plugin.reading.call_patterns import call_matches
+from dost_plugin.reading.call_patterns import call_matches, matches
 from dost_plugin.reading.calls import (
     actions,
     asks_user,
@@ -28,20 +27,37 @@ from dost_plugin.reading.calls import (
     todos,
 )
 from dost_plugin.reading.clipping import clip
+from dost_plugin.reading.file_actions import Action, without_edit_blocks
 from dost_plugin.reading.files import FileEvent, FileHistory, files_changed, files_read
-from dost_plugin.reading.forms import Remark, Voice
-from dost_plugin.reading.globs import matches
 from dost_plugin.reading.line_numbers import NumberedBlock, numbered_blocks
-from dost_plugin.reading.outcomes import confirmed, ends_job, exit_code, job_started, refused
-from dost_plugin.reading.output import ERROR_LINE, ESCAPES, printed, readable, says_unchanged, unwrapped
-from dost_plugin.reading.patches import without_blocks
+from dost_plugin.reading.markup import Remark, Speaker
 from dost_plugin.reading.reminders import is_reminder, user_words, without_reminders
+from dost_plugin.reading.results import (
+    ERROR_LINE,
+    ESCAPES,
+    confirmed_changes,
+    ends_job,
+    exit_code,
+    job_started,
+    json_as_lines,
+    printed,
+    refused,
+    says_unchanged,
+    unwrapped,
+)
 from dost_plugin.reading.search_hits import Hit, read_hits
 from dost_plugin.reading.source_text import is_source, source_lines
-from dost_plugin.reading.text import abridged, escape_markers, fenced, one_line, quoted
-from dost_plugin.reading.typed import rules, without_pastes
+from dost_plugin.reading.speakers import (
+    hosts_words,
+    is_machine_text,
+    remarks,
+    subagent_report,
+    user_reply,
+    users_words,
+)
+from dost_plugin.reading.text import escape_markers, fenced, one_line, quoted, shorten_prose
+from dost_plugin.reading.user_messages import find_rules, without_pastes
 from dost_plugin.reading.verdicts import commit_line, key_lines, refused_commit, verdict
-from dost_plugin.reading.voices import hosts_words, is_machine_text, remarks, reply_to, report, users_words
 
 __all__ = [
     "ERROR_LINE",
@@ -52,8 +68,7 @@ __all__ = [
     "Hit",
     "NumberedBlock",
     "Remark",
-    "Voice",
-    "abridged",
+    "Speaker",
     "actions",
     "asks_user",
     "call_matches",
@@ -61,7 +76,7 @@ __all__ = [
     "clip",
     "command",
     "commit_line",
-    "confirmed",
+    "confirmed_changes",
     "ends_job",
     "escape_markers",
     "exit_code",
@@ -69,6 +84,7 @@ __all__ = [
     "fetches",
     "files_changed",
     "files_read",
+    "find_rules",
     "folder_of",
     "hosts_words",
     "is_inert",
@@ -78,6 +94,7 @@ __all__ = [
     "is_routine",
     "is_source",
     "job_started",
+    "json_as_lines",
     "key_lines",
     "looks_again",
     "matches",
@@ -90,26 +107,25 @@ __all__ = [
     "printed_files",
     "quoted",
     "read_hits",
-    "readable",
     "refused",
     "refused_commit",
     "remarks",
-    "reply_to",
-    "report",
     "returns_message",
-    "rules",
     "says_unchanged",
     "script",
     "searches",
     "shell_commands",
+    "shorten_prose",
     "source_lines",
+    "subagent_report",
     "subject",
     "todos",
     "unwrapped",
+    "user_reply",
     "user_words",
     "users_words",
     "verdict",
-    "without_blocks",
+    "without_edit_blocks",
     "without_pastes",
     "without_reminders",
 ]

@@ -7,12 +7,12 @@ other tool it is compared with each text among the arguments.
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from dost_plugin.core.conversation import Call, strings
 from dost_plugin.reading.calls import command, named_files
-from dost_plugin.reading.globs import matches
 from dost_plugin.reading.shell import program
-from dost_plugin.reading.syntax import commands
+from dost_plugin.reading.shell_syntax import commands
 
 _ANY_SHELL_TOOL = ("bash", "shell")  # Hosts name this tool differently, and one pattern should serve in all.
 _SHELLS = ("sh", "bash", "zsh")
@@ -59,3 +59,17 @@ def _command_texts(script: str) -> Iterator[str]:
             yield from _command_texts(words[2])
         for inner in one.inner:
             yield from _command_texts(inner)
+
+
+@lru_cache(maxsize=4096)
+def matches(name: str, globs: tuple[str, ...]) -> bool:
+    """Whether a tool's name or a path matches any of the globs, in any letter case and with either slash.
+
+    A relative glob matches at any depth.
+    """
+    path = "/" + name.replace("\\", "/").lower().lstrip("/")
+    for glob in globs:
+        tail = glob.replace("\\", "/").lower().removeprefix("./").removeprefix("**/").lstrip("/")
+        if any(fnmatchcase(path, f"*/{form}") for form in (tail, tail.replace("/**/", "/"))):
+            return True
+    return False

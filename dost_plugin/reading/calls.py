@@ -1,4 +1,7 @@
-"""What a call asks for, read from the names and arguments that hosts give their tools."""
+"""What a call asks for, read from the names and arguments that hosts give their tools.
+
+This is the one classifier of calls. It errs on the safe side: a call that it does not know may do anything.
+"""
 
 import re
 import shlex
@@ -10,14 +13,12 @@ from weakref import WeakKeyDictionary
 from dost_plugin.core.conversation import Call, strings
 from dost_plugin.core.toolbox import own_name
 from dost_plugin.reading import markup, programs
-from dost_plugin.reading.action import Action
-from dost_plugin.reading.patches import patch_actions
+from dost_plugin.reading.file_actions import Action, patch_actions
 from dost_plugin.reading.shell import Script, program, read_script
-from dost_plugin.reading.syntax import Command, commands
+from dost_plugin.reading.shell_syntax import Command, commands
 
 _PATH = ("filepath", "path", "file", "filename", "targetfile", "notebookpath", "absolutepath", "relativepath")
 _OLD = ("oldstring", "oldstr", "oldtext", "search")
-_NEW = ("newstring", "newstr", "newtext", "replace")
 _PATH_LISTS = ("paths", "files", "filepaths")
 _LONGEST_PATH = 1_000
 _LONGEST_SCRIPT = 100_000
@@ -49,31 +50,32 @@ _MESSAGE_TOOLS = re.compile(
 
 
 @dataclass(frozen=True)
-class Intent:
+class _ParsedCall:
     actions: tuple[Action, ...]
     command: str | None = None
     script: Script | None = None
 
 
-_intents: WeakKeyDictionary[Call, Intent] = WeakKeyDictionary()
+_parsed_calls: WeakKeyDictionary[Call, _ParsedCall] = WeakKeyDictionary()
 
 
 def actions(call: Call) -> tuple[Action, ...]:
-    """What it would do to files if all went well. `outcomes.confirmed` says what it did."""
-    return _intent(call).actions
+    """Return what the call would do if all went well. `confirmed_changes` says what it did."""
+    return _parsed(call).actions
 
 
 def command(call: Call) -> str | None:
-    """The text that a shell tool ran."""
-    return _intent(call).command
+    """Return the script that a shell tool was given, or None for any other tool."""
+    return _parsed(call).command
 
 
 def script(call: Call) -> Script | None:
-    return _intent(call).script
+    """Return a shell call's script as it was parsed, or None for any other tool."""
+    return _parsed(call).script
 
 
 def subject(call: Call) -> str:
-    """The argument that best says what a call was about."""
+    """Return the command, the paths or the short arguments that best say what the call was about."""
     paths = dict.fromkeys(action.path for action in actions(call) if action.path)
     text = command(call)
     if text and "*** Begin Patch" not in text:
@@ -83,39 +85,41 @@ def subject(call: Call) -> str:
 
 
 def folder_of(call: Call) -> str:
+    """Return the folder in which the call says that it runs, or an empty string."""
     return str(call.arguments.get("workdir") or "")
 
 
 def named_files(call: Call) -> list[str]:
-    """Every path that a call names."""
-    intent, arguments = _intent(call), _plain(call.arguments)
+    """Return every word of the call that may be a path."""
+    parsed = _parsed(call)
+    arguments = _normalised_keys(call.arguments)
     given = strings([arguments.get(key) for key in (*_PATH, *_PATH_LISTS)])
-    names = [*(a.path for a in intent.actions), *given, *(intent.script.words if intent.script else ())]
+    names = [*(a.path for a in parsed.actions), *given, *(parsed.script.words if parsed.script else ())]
     return [name for name in dict.fromkeys(names) if 0 < len(name) < _LONGEST_PATH]
 
 
 def only_looks(call: Call) -> bool:
-    """Whether it is known to read, list or search, and to change nothing."""
-    intent = _intent(call)
-    if intent.script:
-        return not intent.script.doing
-    if intent.actions:
-        return all(action.verb == "read" for action in intent.actions)
+    """Whether the call is known to read, list or search, and to change nothing."""
+    parsed = _parsed(call)
+    if parsed.script:
+        return not parsed.script.doing
+    if parsed.actions:
+        return all(action.verb == "read" for action in parsed.actions)
     words = _name_words(call)
     return any(map(_LOOKING.fullmatch, words[:2])) and not any(map(_ACTING.fullmatch, words))
 
 
 def fetches(call: Call) -> bool:
-    """Whether it asks a site or a service for something, which may not be there to ask for again."""
-    intent = _intent(call)
-    if intent.script:
-        return any(command.words[:1] in (["curl"], ["wget"]) for command in intent.script.doing)
-    local = intent.actions or is_inert(call) or _text(_plain(call.arguments), (*_PATH, "pattern"))
+    """Whether the call asks a site or a service for something, which may not be there to ask for again."""
+    parsed = _parsed(call)
+    if parsed.script:
+        return any(command.words[:1] in (["curl"], ["wget"]) for command in parsed.script.doing)
+    local = parsed.actions or is_inert(call) or _text(_normalised_keys(call.arguments), (*_PATH, "pattern"))
     return not local and only_looks(call)
 
 
 def is_routine(call: Call) -> bool:
-    """Whether it only tests, builds, lints, formats or stages, besides looking."""
+    """Whether the call does no more than test, build, lint, format or stage files, besides looking."""
     if (read := script(call)) is None:
         return any(action.verb == "test" for action in actions(call))
     return all(programs.is_routine(program(command)) and not command.outputs for command in read.doing)
@@ -134,24 +138,25 @@ def checks(call: Call) -> list[str]:
 
 
 def looks_again(call: Call) -> bool:
-    """Whether a repeat shows the same thing as it is now, and not the next thing."""
+    """Whether repeating the call shows the same thing as it is now, and not the next thing."""
     if fetches(call):  # a service may keep a cursor
-        return script(call) is None and "url" in _plain(call.arguments)
+        return script(call) is None and "url" in _normalised_keys(call.arguments)
     return only_looks(call) or is_routine(call)
 
 
 def is_inert(call: Call) -> bool:
-    """Whether it changes nothing but the conversation, as a to-do list or a question does."""
-    return call.tool.lower() in markup.every("inert_tools") or asks_user(call) or is_own(call)
+    """Whether the call changes nothing but the conversation, as a to-do list or a question does."""
+    return call.tool.lower() in markup.entries("conversation_tools") or asks_user(call) or is_own(call)
 
 
 def is_own(call: Call) -> bool:
+    """Whether the call is to one of DOST's own tools."""
     return own_name(call.tool) in _OWN_TOOLS
 
 
 def polls(call: Call) -> bool:
-    """Whether it fetches more output of something that runs. Equal calls then return different things."""
-    return call.tool.lower() in markup.every("polling_tools")
+    """Whether the call fetches more output of a job that runs. Equal calls then return different things."""
+    return call.tool.lower() in markup.entries("polling_tools")
 
 
 def shell_commands(call: Call) -> list[str]:
@@ -165,51 +170,16 @@ def shell_commands(call: Call) -> list[str]:
 
 def asks_user(call: Call) -> bool:
     """Whether the call puts a question to the user, going by its tool's name and its answer."""
-    if call.tool.lower() in markup.every("question_tools"):
+    if call.tool.lower() in markup.entries("question_tools"):
         return True
     if _QUESTION_TOOLS.search("_".join(_name_words(call))):
         return True
-    has_question = not _plain(call.arguments).keys().isdisjoint(("question", "questions"))
+    has_question = not _normalised_keys(call.arguments).keys().isdisjoint(("question", "questions"))
     return has_question and bool(_USER_ANSWERED.match(call.output))
 
 
-def _name_words(call: Call) -> list[str]:
-    """Return the words of a tool's name in lower case, without the name of its MCP server."""
-    return [word.lower() for word in _NAME_WORD.findall(call.tool.rpartition("__")[2])]
-
-
-def _intent(call: Call) -> Intent:
-    if (intent := _intents.get(call)) is None:
-        intent = _intents[call] = _read_intent(call)
-    return intent
-
-
-def _read_intent(call: Call) -> Intent:
-    text, sure = _command(call)
-    if text is None:
-        return Intent(tuple(_actions(call)))
-    if text.startswith("*** Begin Patch"):
-        return Intent(tuple(patch_actions(text)) if sure else ())
-    read = read_script(text)
-    return Intent(read.actions if sure else tuple(replace(a, proofs=()) for a in read.actions), text, read)
-
-
-def _command(call: Call) -> tuple[str | None, bool]:
-    """A shell tool's script, and whether the call surely runs it."""
-    if call.free_form and len(call.input.text) < _LONGEST_SCRIPT:
-        found = (reader(call.input.text) for reader in markup.every("script_readers"))
-        return next(filter(None, found), (None, False))
-    arguments = _plain(call.arguments)
-    given = arguments.get("command") or arguments.get("cmd")
-    if isinstance(given, str) and isinstance(arguments.get("args"), list):
-        given = [given, *arguments["args"]]
-    if isinstance(given, list):
-        return shlex.join(map(str, given)), True
-    return given if isinstance(given, str) and not _text(arguments, _PATH) else None, True
-
-
 def todos(call: Call) -> list[tuple[str, str]] | None:
-    """The items and statuses of a call that sets the whole to-do list."""
+    """Return the text and status of each item, if the call sets a whole to-do list, or else None."""
     items = call.arguments.get("todos") or call.arguments.get("plan")
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         return None
@@ -219,8 +189,81 @@ def todos(call: Call) -> list[tuple[str, str]] | None:
     ]
 
 
+def searches(call: Call) -> bool:
+    """Whether the call prints the lines of files that match a pattern, perhaps among other things."""
+    text = command(call)
+    return bool(_SEARCH_TOOLS.search(call.tool) if text is None else _SEARCH_PROGRAMS.search(text))
+
+
+def returns_message(call: Call) -> bool:
+    """Whether the result is an agent's report, the user's answer, a skill, or DOST's own reply."""
+    is_known = call.tool.lower() in markup.entries("agent_tools") or asks_user(call)
+    return is_known or is_own(call) or bool(_MESSAGE_TOOLS.search(call.tool))
+
+
+def printed_files(call: Call) -> list[str]:
+    """Return the files whose text or diff the result may show. An empty name stands for an unknown one.
+
+    This errs towards naming a file, since callers use it to decide what must stay exact.
+    """
+    text = command(call)
+    if text is None:  # The answer to an edit may show the file too.
+        return [action.path for action in actions(call) if action.verb in ("read", "edit", "write")]
+    files: list[str] = []
+    is_piped_into = False
+    for one in commands(text[:_LONGEST_SCRIPT]) or [Command(words=[text])]:
+        # Quoted words are split again, to see the `cat` in `ssh box 'cat a.py'`.
+        words = [
+            word for quoted in (*one.words, *one.inner) for word in re.findall(r"[^\s;&|'\"()]+", quoted)
+        ]
+        if not one.outputs and one.heredoc is None:
+            files += programs.printed_files(words, is_piped_into=is_piped_into)
+        is_piped_into = one.end == "|"
+    return files
+
+
+def _name_words(call: Call) -> list[str]:
+    """Return the words of a tool's name in lower case, without the name of its MCP server."""
+    return [word.lower() for word in _NAME_WORD.findall(call.tool.rpartition("__")[2])]
+
+
+def _parsed(call: Call) -> _ParsedCall:
+    if (parsed := _parsed_calls.get(call)) is None:
+        parsed = _parsed_calls[call] = _parse(call)
+    return parsed
+
+
+def _parse(call: Call) -> _ParsedCall:
+    text, sure = _command(call)
+    if text is None:
+        return _ParsedCall(tuple(_actions(call)))
+    if text.startswith("*** Begin Patch"):
+        return _ParsedCall(tuple(patch_actions(text)) if sure else ())
+    read = read_script(text)
+    return _ParsedCall(
+        read.actions if sure else tuple(replace(a, proofs=()) for a in read.actions), text, read
+    )
+
+
+def _command(call: Call) -> tuple[str | None, bool]:
+    """Return a shell tool's script, and whether the call surely runs it."""
+    if call.free_form and len(call.input.text) < _LONGEST_SCRIPT:
+        found = (reader(call.input.text) for reader in markup.entries("script_readers"))
+        return next(filter(None, found), (None, False))
+    arguments = _normalised_keys(call.arguments)
+    given = arguments.get("command") or arguments.get("cmd")
+    if isinstance(given, str) and isinstance(arguments.get("args"), list):
+        given = [given, *arguments["args"]]
+    if isinstance(given, list):
+        return shlex.join(map(str, given)), True
+    if isinstance(given, str) and not _text(arguments, _PATH):  # With a path, it names an editor's verb.
+        return given, True
+    return None, True
+
+
 def _actions(call: Call) -> Iterator[Action]:
-    arguments, tool = _plain(call.arguments), call.tool.lower()
+    arguments = _normalised_keys(call.arguments)
+    tool = call.tool.lower()
     path = _text(arguments, _PATH)
     if _TEST_TOOLS.search(tool):
         yield Action("test")
@@ -236,17 +279,9 @@ def _actions(call: Call) -> Iterator[Action]:
 
 
 def _file_actions(verb: str, path: str, arguments: Mapping[str, Any]) -> Iterator[Action]:
-    listed = arguments.get("edits")
-    edits = (
-        [_plain(edit) for edit in listed if isinstance(edit, dict)]
-        if isinstance(listed, list)
-        else [arguments]
-    )
-    hunks = tuple((old, _text(edit, _NEW) or "") for edit in edits if (old := _text(edit, _OLD)))
     content = _text(arguments, ("content", "filetext", "contents", "text"))
-    if hunks:  # one by one, since each may change what the one before wrote
-        everywhere = any(edit.get("replaceall") is True for edit in edits)
-        yield from (Action("edit", path, hunks=(hunk,), everywhere=everywhere) for hunk in hunks)
+    if _text(arguments, _OLD) or isinstance(arguments.get("edits"), list):
+        yield Action("edit", path)
     elif _READERS.search(verb):
         yield Action("read", path, line=_first_line(arguments))
     elif re.search("write|create", verb) and "dir" not in verb:
@@ -265,43 +300,10 @@ def _first_line(arguments: Mapping[str, Any]) -> int | None:
     return start if isinstance(start, int) and start > 0 and not arguments.get("tail") else None
 
 
-def _plain(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Hosts write the same key as `file_path`, `filePath` or `FilePath`."""
+def _normalised_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments under one spelling: hosts write `file_path`, `filePath` or `FilePath`."""
     return {key.replace("_", "").lower(): value for key, value in arguments.items()}
 
 
 def _text(arguments: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
     return next((arguments[key] for key in keys if isinstance(arguments.get(key), str)), None)
-
-
-def searches(call: Call) -> bool:
-    """Whether it prints the lines of files that match a pattern, perhaps among other things."""
-    text = command(call)
-    return bool(_SEARCH_TOOLS.search(call.tool) if text is None else _SEARCH_PROGRAMS.search(text))
-
-
-def returns_message(call: Call) -> bool:
-    """Whether its result is an agent's report, the user's answer, a skill, or DOST's own reply."""
-    is_known = call.tool.lower() in markup.every("agent_tools") or asks_user(call)
-    return is_known or is_own(call) or bool(_MESSAGE_TOOLS.search(call.tool))
-
-
-def printed_files(call: Call) -> list[str]:
-    """The files whose text or diff the result may show. An empty name stands for one that is not known.
-
-    This errs towards naming a file, since callers use it to decide what must stay exact.
-    """
-    text = command(call)
-    if text is None:  # The answer to an edit may show the file too.
-        return [action.path for action in actions(call) if action.verb in ("read", "edit", "write")]
-    files: list[str] = []
-    is_piped_into = False
-    for one in commands(text[:_LONGEST_SCRIPT]) or [Command(words=[text])]:
-        # Quoted words are split again, to see the `cat` in `ssh box 'cat a.py'`.
-        words = [
-            word for quoted in (*one.words, *one.inner) for word in re.findall(r"[^\s;&|'\"()]+", quoted)
-        ]
-        if not one.outputs and one.heredoc is None:
-            files += programs.printed_files(words, is_piped_into=is_piped_into)
-        is_piped_into = one.end == "|"
-    return files

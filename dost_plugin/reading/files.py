@@ -9,13 +9,12 @@ from fnmatch import fnmatchcase
 from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.request import Request
 from dost_plugin.reading import markup, programs
-from dost_plugin.reading.action import Action
 from dost_plugin.reading.calls import actions, folder_of, is_inert, only_looks, script
-from dost_plugin.reading.forms import Voice
-from dost_plugin.reading.outcomes import confirmed, confirmed_reads, refused
-from dost_plugin.reading.patches import block_actions
+from dost_plugin.reading.file_actions import Action, block_actions
+from dost_plugin.reading.markup import Speaker
+from dost_plugin.reading.results import confirmed_changes, confirmed_reads, refused
 from dost_plugin.reading.shell import joined, program
-from dost_plugin.reading.voices import hosts_words, remarks
+from dost_plugin.reading.speakers import hosts_words, remarks
 
 _HOME = re.compile(r"(?:[A-Za-z]:)?/(?:(?:home|Users)/[^/]+|root)(?=/)")
 _ROOTED = re.compile(r"/|~/|[A-Za-z]:/")
@@ -32,7 +31,9 @@ def files_read(call: Call) -> list[str]:
 def files_changed(call: Call) -> list[str]:
     """Return the paths that the call wrote, edited, moved or deleted, as far as its result confirms."""
     failed = (call.result is not None and call.result.is_error) or None
-    return list(dict.fromkeys(joined(folder_of(call), change.path) for change in confirmed(call, failed)))
+    return list(
+        dict.fromkeys(joined(folder_of(call), change.path) for change in confirmed_changes(call, failed))
+    )
 
 
 class Paths:
@@ -130,14 +131,14 @@ class FileHistory:
 
     def add(self, step: Step, request: Request) -> None:
         """Take in the next step. `Request.index` calls this."""
-        if "<<<<<<< SEARCH" in step.reply and markup.opening("accepted_edits", hosts_words(step)):
+        if "<<<<<<< SEARCH" in step.reply and markup.match("accepted_edits", hosts_words(step)):
             for action in block_actions(step.reply):
                 self._record(FileEvent(step.index, self.paths.key(action.path), action, True))
         for call in step.calls:
             if not is_inert(call) and not refused(call):
                 self._add_call(call, request.outcomes.get(call.id, request.failed(call) or None))
         for remark in remarks(step):
-            if remark.voice is Voice.NOTICE and remark.subject:
+            if remark.speaker is Speaker.HOST_NOTICE and remark.subject:
                 key = self.paths.key(remark.subject)
                 self._record(FileEvent(step.index, key, Action("edit", remark.subject), False))
 
@@ -150,7 +151,7 @@ class FileHistory:
         # A file tool that fails leaves its file as it was, where a script or a patch may stop half way.
         if only_looks(call) or (failed and not is_shell and len(changes) == 1):
             return
-        done = confirmed(call, failed)
+        done = confirmed_changes(call, failed)
         self._doubt_removed(call)
         for change in changes:
             new_key = ""

@@ -1,4 +1,4 @@
-"""What is known of programs, from a command's words. Any that is not known may do anything."""
+"""Classifies one shell command by its words. A program that is not known may do anything."""
 
 import posixpath
 import re
@@ -41,7 +41,7 @@ _REWRITES = re.compile(r"fmt|format|black|prettier|goimports|fix|--write|update|
 
 
 def plain(words: list[str]) -> list[str]:
-    """From the program's own name on, and without git's options."""
+    """Return the words from the program's own name on, and without git's options."""
     while words and (words[0] in _PREFIXES or re.match(r"\w+=", words[0]) or words[0] == "timeout"):
         words = words[2 if words[0] == "timeout" else 1 :]
     if words[:1] == ["git"]:
@@ -51,12 +51,14 @@ def plain(words: list[str]) -> list[str]:
 
 
 def looks(words: list[str]) -> bool:
+    """Whether a command is known only to read, list or search."""
     if words[:1] == ["xargs"]:
         return looks([word for word in words[1:] if not word.startswith("-")])
     return not words or bool(_LOOK.match(" ".join(words).replace("\n", " ")[:2_000]))
 
 
 def tests(words: list[str]) -> bool:
+    """Whether a command runs tests."""
     return bool(_TEST.match(" ".join(words)[:300]))
 
 
@@ -72,7 +74,7 @@ def only_tidies(words: list[str]) -> bool:
 
 
 def is_routine(words: list[str]) -> bool:
-    """It tests, builds, lints, formats or stages, so its latest run is the one that matters."""
+    """Whether a command tests, builds, lints, formats or stages, so that only its latest run matters."""
     return tests(words) or bool(_CHECK.match(" ".join(words)[:300]))
 
 

@@ -11,12 +11,12 @@ _MOST_TRAILING = 20
 
 
 def split(text: str) -> Iterator[tuple[str, str]]:
-    """The pieces of a text, each after its tag. Text outside has none, or `?` where that is in doubt.
+    """Yield each piece of a text with its reminder tag. A piece outside has none, or `?` if that is in doubt.
 
-    A reminder that quotes a file may quote a closing tag, so what stands between it and the next may be
-    the file's.
+    A reminder that quotes a file may quote a closing tag, so what stands between it and the next reminder
+    may be the file's.
     """
-    for tag in markup.every("reminder_tags"):
+    for tag in markup.entries("reminder_tags"):
         before, opened, rest = text.partition(f"<{tag}>")
         span, closed, after = rest.rpartition(f"</{tag}>")
         if opened and closed:
@@ -33,10 +33,11 @@ def split(text: str) -> Iterator[tuple[str, str]]:
 
 
 def trailing(result: str) -> tuple[str, list[str]]:
-    """A result without the reminders at its end, and those. Any others are the tool's own text."""
+    """Split a result into its own text and the reminders at its end. Any others are the tool's own text."""
     found: list[str] = []
-    for tag in markup.every("reminder_tags"):
-        opener, closer = f"<{tag}>", f"</{tag}>"
+    for tag in markup.entries("reminder_tags"):
+        opener = f"<{tag}>"
+        closer = f"</{tag}>"
         while len(found) < _MOST_TRAILING and result[-200:].rstrip().endswith(closer):
             before, opened, inside = result.rstrip().removesuffix(closer).rpartition(opener)
             if not opened or before[-1:] not in ("", "\n") or closer in inside:
@@ -47,14 +48,14 @@ def trailing(result: str) -> tuple[str, list[str]]:
 
 
 def user_words(parts: Iterable[Part]) -> str:
-    """What stands in the user's role, outside reminders."""
+    """Return all text in the user's role that stands outside reminders, whoever wrote it."""
     texts = (part.text for part in parts if part.kind == "user")
     return "\n".join("".join(piece for tag, piece in split(text) if not tag).strip() for text in texts)
 
 
 def without_reminders(text: str) -> str:
-    """What identifies a message. Stored sessions hash this, so it must not change."""
-    for tag in markup.every("reminder_tags"):
+    """Return a message without its reminders. Stored sessions hash this, so it must not change."""
+    for tag in markup.entries("reminder_tags"):
         first, *rest = text.split(f"<{tag}>")
         closed = (piece.partition(f"</{tag}>") for piece in rest)
         text = first + "".join(after if end else f"<{tag}>{inside}" for inside, end, after in closed)
@@ -62,6 +63,6 @@ def without_reminders(text: str) -> str:
 
 
 def is_reminder(text: str) -> bool:
-    """Whether a block in the user's role holds nothing else."""
+    """Whether a block in the user's role holds nothing but reminders."""
     words = without_reminders(text)
-    return not words or bool(markup.opening("fillers", words))
+    return not words or bool(markup.match("attachment_captions", words))

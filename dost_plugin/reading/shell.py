@@ -1,4 +1,4 @@
-"""What a shell script does to files, where that is plain, and what would show that it did."""
+"""Reads what a shell script does to files, where that is plain, and what would show that it did."""
 
 import posixpath
 import re
@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from dost_plugin.reading import programs
-from dost_plugin.reading.action import Action, Proof
-from dost_plugin.reading.patches import patch_actions
-from dost_plugin.reading.syntax import Command, commands
+from dost_plugin.reading.file_actions import Action, Proof, patch_actions
+from dost_plugin.reading.shell_syntax import Command, commands
 
 _LONGEST = 100_000
 _MOST_COMMANDS = 300
@@ -29,6 +28,7 @@ _DIVERTS = {
     "popd",
     "trap",
 }
+# These say so when they fail.
 _COMPLAINERS = {"cd", "mv", "rm", "cp", "mkdir", "touch", "echo", "printf", "cat", "git mv", "git rm"}
 _VIEWERS = {"cat", "nl", "head", "tail", "sed", "bat", "Get-Content"}
 _LINE_RANGE = re.compile(
@@ -40,6 +40,8 @@ _PLAIN_FLAGS = re.compile(r"-[rRfqvpa]+|--(?:recursive|force|quiet|verbose)?")
 
 @dataclass(frozen=True)
 class Script:
+    """What is known of a shell script."""
+
     actions: tuple[Action, ...] = ()
     doing: tuple[Command, ...] = ()
     """The commands that are not known only to look."""
@@ -51,6 +53,7 @@ class Script:
 
 
 def read_script(text: str, depth: int = 0) -> Script:
+    """Parse a script. One that cannot be parsed counts as a single command that may do anything."""
     found = commands(text) if len(text) < _LONGEST and depth < 3 else None
     if found is None or len(found) > _MOST_COMMANDS:
         unknown = (Command(source=text[:2_000]),)
@@ -79,6 +82,7 @@ def joined(folder: str, path: str) -> str:
 
 
 def program(command: Command) -> list[str]:
+    """Return a command's words from its program's name on, without keywords or prefixes such as `sudo`."""
     words = command.words
     while words and words[0] in _KEYWORDS:
         words = words[1:]
@@ -90,45 +94,87 @@ def _looks(command: Command, depth: int) -> bool:
     return not command.outputs and programs.looks(program(command)) and not any(inner)
 
 
+class _Folders:
+    """Follows the folder that a script is in, through `cd` and subshells."""
+
+    def __init__(self) -> None:
+        self._stack = [""]
+        self._previous = ""
+
+    @property
+    def current(self) -> str:
+        return self._stack[-1]
+
+    def change(self, target: str) -> bool:
+        """Run `cd target`, and return whether the new folder is known."""
+        in_subshell = len(self._stack) > 1
+        is_known = target != "-" or not (in_subshell or self.current == self._previous)
+        folder = self._previous if target == "-" else joined(self.current, target)
+        if not in_subshell:
+            self._previous = self.current
+        self._stack[-1] = folder
+        return is_known
+
+    def follow(self, operator: str) -> None:
+        if operator == "(":
+            self._stack.append(self.current)
+        elif operator == ")" and len(self._stack) > 1:
+            self._stack.pop()
+
+
 def _changes(found: list[Command]) -> Iterator[Action]:
-    folders, previous = [""], ""
-    lost = any(command.end == "&" for command in found)
-    strict = False  # `set -e` may end the script without a word
+    """Yield what a script would do, each action with the signs that would prove it was done.
+
+    An exit status of 0 proves the last statement, unless a pipe hides it. An output without complaints
+    proves a command if it, and all that it waited for, would have complained on failing. Once the script
+    branches or leaves for an unknown folder, nothing later can be proved.
+    """
+    folders = _Folders()
+    is_lost = any(command.end == "&" for command in found)
+    may_stop_silently = False  # as after `set -e`
     statements = list(_statements(found))
     for statement in statements:
-        tangled = any(command.end in ("||", ";") for command in statement[:-1])
-        heard = not strict  # all that this command waits for would have complained, had it failed
+        has_branches = any(command.end in ("||", ";") for command in statement[:-1])
+        would_complain = not may_stop_silently
         for before, command in pairwise([Command(), *statement]):
             words = program(command)
             name = " ".join(words[:2] if words[:1] == ["git"] else words[:1])
-            lost |= name in _DIVERTS or bool(_KEYWORDS.intersection(command.words[:1]))
-            lost |= command.end == "(" and bool(words)  # a function is defined
-            strict |= name == "set"
-            heard &= not command.muted
-            holds = {"status": statement is statements[-1] and command.end != "|", "silence": heard}
-            proofs: tuple[Proof, ...] = ("status", "silence")
-            proofs = () if lost or tangled else tuple(proof for proof in proofs if holds[proof])
+            defines_function = command.end == "(" and bool(words)
+            if name in _DIVERTS or defines_function or _KEYWORDS.intersection(command.words[:1]):
+                is_lost = True
+            if name == "set":
+                may_stop_silently = True
+            if command.muted:
+                would_complain = False
+
+            proofs: list[Proof] = []
+            if not is_lost and not has_branches:
+                if statement is statements[-1] and command.end != "|":
+                    proofs.append("status")
+                if would_complain:
+                    proofs.append("silence")
             if name == "cd":
-                unsure = not proofs or command.expands or len(words) != 2 or "|" in (before.end, command.end)
-                lost |= unsure or (words[1] == "-" and (len(folders) > 1 or folders[-1] == previous))
-                target = previous if words[1:] == ["-"] else joined(folders[-1], "".join(words[1:2]))
-                previous, folders[-1] = folders[-1] if len(folders) == 1 else previous, target
-            elsewhere = command.expands or (name.startswith("git") and command.words[1:2] == ["-C"])
+                is_plain = len(words) == 2 and not command.expands and "|" not in (before.end, command.end)
+                is_known = folders.change("".join(words[1:2]))
+                if not (is_known and is_plain and proofs):
+                    is_lost = True
+            if command.expands or (name.startswith("git") and command.words[1:2] == ["-C"]):
+                proofs = []
             for action in _actions(name, words, command):
-                yield _within(folders[-1], replace(action, proofs=() if elsewhere else proofs))
-            heard &= not words or name in _COMPLAINERS
-            if command.end == "(":
-                folders.append(folders[-1])
-            elif command.end == ")" and len(folders) > 1:
-                folders.pop()
+                yield _within(folders.current, replace(action, proofs=tuple(proofs)))
+
+            if words and name not in _COMPLAINERS:
+                would_complain = False
+            folders.follow(command.end)
 
 
 def _statements(found: list[Command]) -> Iterator[list[Command]]:
-    """Each runs whatever came of the one before."""
-    statement, depth = [], 0
+    """Split a script into statements, each of which runs whatever came of the one before."""
+    statement = []
+    depth = 0
     for command in found:
         statement.append(command)
-        depth += (command.end == "(") - (command.end == ")")
+        depth += {"(": 1, ")": -1}.get(command.end, 0)
         if (command.end in (";", "&") and depth <= 0) or command is found[-1]:
             if any(command.source for command in statement):
                 yield statement

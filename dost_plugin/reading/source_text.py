@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from dost_plugin.reading.line_numbers import numbered_blocks
-from dost_plugin.reading.output import ESCAPES
+from dost_plugin.reading.results import ESCAPES
 from dost_plugin.reading.search_hits import read_hits
 
 _SOURCE_SHARE = 0.3  # A text is source if this share of its lines is. The rest are comments and strings.

@@ -1,4 +1,4 @@
-"""Shortening text so that it still reads."""
+"""Shortens and quotes text, so that it still reads and cannot pass for anyone else's."""
 
 import re
 
@@ -12,7 +12,7 @@ _MARKER = re.compile(
 
 
 def one_line(text: str, length: int) -> str:
-    """Cut between words."""
+    """Put a text on one line of about `length` characters. A cut falls between words, and is marked."""
     line = " ".join(text[: length * 4].split())
     if len(line) <= length and len(text) <= length * 4:
         return line
@@ -20,11 +20,15 @@ def one_line(text: str, length: int) -> str:
     return (cut.rpartition(" ")[0] if " " in cut[length // 2 :] else cut) + " …"
 
 
-def abridged(text: str, length: int, hint: str = "") -> str:
-    """Prose in about `length` characters: its start and its end, cut between paragraphs where it has any."""
+def shorten_prose(text: str, length: int, hint: str = "") -> str:
+    """Keep the start and the end of a text, about `length` characters in all, and mark the cut.
+
+    The cut falls between paragraphs where there are any. `hint` is added to its mark.
+    """
     if len(text) <= length + 100:
         return text
-    head, tail = text[: length * 3 // 5], text[len(text) - length * 2 // 5 :]
+    head = text[: length * 3 // 5]
+    tail = text[len(text) - length * 2 // 5 :]
     for joint in _JOINTS:
         if (ends := [match.end() for match in joint.finditer(head)]) and ends[-1] > len(head) // 3:
             head = head[: ends[-1]]
@@ -34,13 +38,13 @@ def abridged(text: str, length: int, hint: str = "") -> str:
             tail = tail[match.end() :]
             break
     # A cut inside a code block would turn the rest of the text inside out.
-    closing = "\n```" * (len(_FENCE.findall(head)) % 2)
-    opening = "```\n" * (len(_FENCE.findall(tail)) % 2)
+    closing = "\n```" if len(_FENCE.findall(head)) % 2 else ""
+    opening = "```\n" if len(_FENCE.findall(tail)) % 2 else ""
     return f"{head.rstrip()}{closing}\n[… cut.{hint}]\n{opening}{tail}"
 
 
 def quoted(text: str, tag: str = "summary") -> str:
-    """Between tags that the text cannot close, so that what follows is never taken for part of it."""
+    """Put a text between tags that it cannot close, so that what follows is never taken for part of it."""
     text = text if tag == "user" else escape_markers(text)
     while f"</{tag}>" in text:
         tag += "_"
@@ -48,11 +52,11 @@ def quoted(text: str, tag: str = "summary") -> str:
 
 
 def escape_markers(text: str) -> str:
-    """The model trusts the marks of the user, the host and DOST, so no other text may bring its own."""
+    """Escape the marks of the user, the host and DOST in a text, since the model trusts them."""
     return _MARKER.sub(lambda mark: "&lt;" if mark[0] == "<" else "&#91;", text)
 
 
 def fenced(text: str) -> str:
-    """In a code fence that the text cannot close."""
+    """Put a text in a code fence that it cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"(?m)^ {0,3}(`{3,})", text))])
     return f"{fence}\n{text}\n{fence}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from dost_plugin.reading.output import ERROR_LINE, ESCAPES, unwrapped
+from dost_plugin.reading.results import ERROR_LINE, ESCAPES, unwrapped
 
 _COUNT = r"\d+ (?:passed|failed|passing|failing|pass|fail|errors?|failures?|examples?|tests?)\b"
 # A runner's own totals are a line of counts. A test may print such words too, but in a sentence.

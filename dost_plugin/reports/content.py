@@ -8,7 +8,7 @@ from typing import Any
 
 from dost_plugin.core.conversation import MESSAGE_TOKENS, Call, Part, Step
 from dost_plugin.core.view import View
-from dost_plugin.reading.calls import subject
+from dost_plugin.reading import subject
 from dost_plugin.reports.timeline import PastRequest, Timeline
 from dost_plugin.reports.wording import one_line
 

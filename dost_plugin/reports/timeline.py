@@ -14,7 +14,7 @@ from dost_plugin.core.edits import Edit, Fold, OfferTools
 from dost_plugin.core.errors import DostError
 from dost_plugin.core.toolbox import Toolbox, own_name
 from dost_plugin.core.view import View
-from dost_plugin.reading.calls import actions
+from dost_plugin.reading import actions
 from dost_plugin.reports.baseline import Correction, LiveBaseline, RequestCost
 from dost_plugin.reports.costs import Harm, Totals
 from dost_plugin.store.journal import Journal

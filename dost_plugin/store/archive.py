@@ -7,7 +7,7 @@ from functools import cached_property
 from dost_plugin.core.conversation import Json, Part, Step, fingerprint, pair_calls
 from dost_plugin.core.pacing import give_way
 from dost_plugin.core.tokens import count
-from dost_plugin.reading.reminders import user_words
+from dost_plugin.reading import user_words
 from dost_plugin.store.arrivals import with_revision
 from dost_plugin.store.rows import dump, load
 

@@ -7,9 +7,7 @@ import pytest
 from dost_plugin.core.conversation import Call, Part
 from dost_plugin.providers.formats import FORMATS
 from dost_plugin.providers.formats.parsing import Body, parse_steps
-from dost_plugin.reading.calls import actions
-from dost_plugin.reading.verdicts import verdict
-from dost_plugin.reading.voices import hosts_words
+from dost_plugin.reading import actions, hosts_words, verdict
 from tests.support.chats import balanced, folded, recall
 
 PATCH = (
@@ -22,7 +20,7 @@ PATCHED = "write new.py, edit a.py, rename a.py b.py, delete old.py"
 def does(tool, arguments):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     found = actions(Call(Part((1, 0), "call", text, 1, tool=tool), None))
-    words = ([a.verb, a.path, a.text if a.verb in ("rename",) else ""] for a in found)
+    words = ([a.verb, a.path, a.text if a.verb == "rename" else ""] for a in found)
     return ", ".join(" ".join(filter(None, each)) for each in words)
 
 

@@ -23,7 +23,7 @@ from dost_plugin.providers.formats import FORMATS
 from dost_plugin.providers.formats.cache_markers import without_marker
 from dost_plugin.providers.formats.content import WirePart, locate
 from dost_plugin.providers.replies import REPLY_FORMATS, HiddenSteps
-from dost_plugin.reading.reminders import without_reminders
+from dost_plugin.reading import without_reminders
 
 _KEYS_IN_MEMORY = 2048
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dost_plugin.core.conversation import MAX_NESTING, Json, Kind, strings
-from dost_plugin.reading.reminders import is_reminder
+from dost_plugin.reading import is_reminder
 
 JsonPath = tuple[int | str, ...]
 """The keys that lead from a step's list of messages to a value inside it."""

@@ -22,7 +22,7 @@ from dost_plugin.core.conversation import (
 from dost_plugin.core.tokens import count
 from dost_plugin.providers.formats.base import Format
 from dost_plugin.providers.formats.content import WirePart, clone, dump
-from dost_plugin.reading.reminders import user_words, without_reminders
+from dost_plugin.reading import user_words, without_reminders
 
 # Hosts add and remove these in old steps, so they are no part of a step's identity.
 _VOLATILE_KINDS = ("system", "reminder")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dost_plugin.reading.forms import Markup, Remark, Voice
+from dost_plugin.reading.markup import Markup, Remark, Speaker
 
 _HEADER = re.compile(r"\[(\w+)(?: (?:for|to|in) .{0,2000}?)?\] Result:\s*", re.DOTALL)
 _TYPED = r"<(task|feedback|answer|user_message)>(?P<text>.*)</\1>\s*"
@@ -21,7 +21,8 @@ def _message(blocks: Sequence[str]) -> list[Remark] | None:
     """These hosts put tags around all that the user types, so whatever has none is not the user's."""
     if not any(_DETAILS in block or _HEADER.match(block) or _BARE.fullmatch(block) for block in blocks):
         return None
-    remarks, tool = [], ""
+    remarks = []
+    tool = ""
     for block in blocks:
         block = block.rpartition(_DETAILS)[0].strip() if block.endswith("</environment_details>") else block
         header = _HEADER.match(block)
@@ -29,14 +30,15 @@ def _message(blocks: Sequence[str]) -> list[Remark] | None:
         # A file or a command's output may start with such a tag too.
         typed = _INTRODUCED.match(body) or (_BARE.match(body) if tool in ("", *_ASKING) else None)
         if typed:
-            lead, rest = block[: len(block) - len(body) + typed.start(1) - 1], body[typed.end() :]
+            lead = block[: len(block) - len(body) + typed.start(1) - 1]
+            rest = body[typed.end() :]
             remarks += [
-                Remark(Voice.OUTPUT, lead),
-                Remark(Voice.USER, typed["text"]),
-                Remark(Voice.OUTPUT, rest),
+                Remark(Speaker.COMMAND, lead),
+                Remark(Speaker.USER, typed["text"]),
+                Remark(Speaker.COMMAND, rest),
             ]
         else:
-            remarks.append(Remark(Voice.OUTPUT if tool else Voice.UNSURE, block))
+            remarks.append(Remark(Speaker.COMMAND if tool else Speaker.UNKNOWN, block))
     return remarks
 
 

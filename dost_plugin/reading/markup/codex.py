@@ -2,7 +2,7 @@
 
 import re
 
-from dost_plugin.reading.forms import Form, Markup, Voice, element
+from dost_plugin.reading.markup import Markup, Speaker, TextPattern, element
 
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|(?:String\.raw)?`(?:[^`\\]|\\.)*+`"""
 _STRINGS = re.compile(_STRING, re.DOTALL)
@@ -47,24 +47,28 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 MARKUP = Markup(
     reminder_tags=["environment_context"],
-    reminders=[Form(Voice.LASTING, r"<(?:cwd|shell|current_date)>.*", subject="environment")],
+    reminders=[TextPattern(Speaker.HOST_RULE, r"<(?:cwd|shell|current_date)>.*", subject="environment")],
     messages=[
-        Form(Voice.LASTING, r"# AGENTS\.md instructions([^\n]*).*</INSTRUCTIONS>", subject=r"AGENTS.md\1"),
-        Form(Voice.LASTING, element("user_instructions"), subject="AGENTS.md"),
-        Form(Voice.LASTING, r"<skill>\s*<name>([^<]*).*</skill>", subject=r"skill \1"),
-        Form(Voice.REPORT, element("subagent_notification")),
-        Form(Voice.LASTING, r"Another language model started to solve this problem.*", subject="summary"),
-        Form(Voice.NOTICE, element("turn_aborted")),
-        Form(Voice.OUTPUT, element("user_shell_command")),
+        TextPattern(
+            Speaker.HOST_RULE, r"# AGENTS\.md instructions([^\n]*).*</INSTRUCTIONS>", subject=r"AGENTS.md\1"
+        ),
+        TextPattern(Speaker.HOST_RULE, element("user_instructions"), subject="AGENTS.md"),
+        TextPattern(Speaker.HOST_RULE, r"<skill>\s*<name>([^<]*).*</skill>", subject=r"skill \1"),
+        TextPattern(Speaker.OTHER_AGENT, element("subagent_notification")),
+        TextPattern(
+            Speaker.HOST_RULE, r"Another language model started to solve this problem.*", subject="summary"
+        ),
+        TextPattern(Speaker.HOST_NOTICE, element("turn_aborted")),
+        TextPattern(Speaker.COMMAND, element("user_shell_command")),
     ],
-    wrappers=[rf"{_HEADER}Output:\n*"],
+    output_prefixes=[rf"{_HEADER}Output:\n*"],
     exit_codes=[
         rf"\A(?:{_HEADER})?(?:Process exited with code|Exit code:) {_CODE}\n",
         rf'\A(?:{_HEADER}Output:\s*)?\{{[\s\S]*?(?<!\\)"exit_code": ?{_CODE}',
     ],
-    changes=[r"Success\. Updated the following files", r"\{\}\s*\Z"],
+    edit_confirmations=[r"Success\. Updated the following files", r"\{\}\s*\Z"],
     refusals=[r"(?:exec command|patch) rejected(?: by user|: )"],
-    answers=[r'(?s)(?P<text>\{\s*"answers".*)'],
+    user_answers=[r'(?s)(?P<text>\{\s*"answers".*)'],
     job_starts=[
         rf"(?:{_HEADER})?Process running with session ID (?P<id>\d+)",
         rf'{_HEADER}Output:\s*\{{[^\n]{{0,200}}?"session_id": ?(?P<id>\d+)',
@@ -78,6 +82,6 @@ MARKUP = Markup(
     question_tools=["request_user_input"],
     agent_tools=["wait_agent", "close_agent"],
     polling_tools=["write_stdin", "wait", "wait_agent"],
-    inert_tools=["update_plan", "view_image", "tool_search"],
+    conversation_tools=["update_plan", "view_image", "tool_search"],
     script_readers=[_script],
 )

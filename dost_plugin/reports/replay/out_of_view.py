@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dost_plugin.core.conversation import Call
-from dost_plugin.reading.calls import command
+from dost_plugin.reading import command
 from dost_plugin.reports.content import readable_text
 from dost_plugin.reports.passages import Passage, PassageIndex
 from dost_plugin.reports.timeline import PastRequest

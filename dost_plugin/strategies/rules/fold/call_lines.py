@@ -14,7 +14,7 @@ from dost_plugin.reading import (
     actions,
     checks,
     command,
-    confirmed,
+    confirmed_changes,
     escape_markers,
     exit_code,
     fenced,
@@ -119,7 +119,7 @@ def _lookup_forms(call: Call, suffix: str, failed: bool) -> Iterator[Entry]:
 
 
 def _edit_forms(call: Call, failed: bool) -> Iterator[Entry]:
-    if changes := confirmed(call, failed or None):
+    if changes := confirmed_changes(call, failed or None):
         paths = dict.fromkeys("/".join(change.path.split("/")[-2:]) for change in changes)
         name = f"{call.tool} {one_line(', '.join(paths), budgets.LABEL)}"
         yield _form(f"{name} → done", Worth.REMARK, Allowance.EDITS)

@@ -9,7 +9,7 @@ from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.request import Request
 from dost_plugin.reading import (
     FileHistory,
-    Voice,
+    Speaker,
     actions,
     checks,
     commit_line,
@@ -103,7 +103,7 @@ def _read_state(request: Request, steps: Sequence[Step]) -> _State:
                 elif not shell_commands(call):
                     end_jobs(call.input.text)
         for remark in remarks(step) if running else ():
-            if remark.voice is not Voice.USER and ends_job(remark.text):
+            if remark.speaker is not Speaker.USER and ends_job(remark.text):
                 end_jobs(remark.text)
         for part in step.parts:
             if part.kind == "report":

@@ -13,18 +13,18 @@ from dost_plugin.core.tokens import estimate_tokens
 from dost_plugin.reading import (
     FileHistory,
     Remark,
-    Voice,
-    abridged,
+    Speaker,
     escape_markers,
+    find_rules,
+    json_as_lines,
     one_line,
     quoted,
-    readable,
     refused,
     remarks,
-    reply_to,
-    report,
-    rules,
-    without_blocks,
+    shorten_prose,
+    subagent_report,
+    user_reply,
+    without_edit_blocks,
     without_pastes,
 )
 from dost_plugin.strategies.rules.fold import budgets
@@ -74,12 +74,12 @@ class Story:
     def add(self, step: Step, request: Request) -> None:
         places = ((step.index, order) for order in count())
         heard = remarks(step)
-        typed = "".join(remark.text for remark in heard if remark.voice is Voice.USER)
+        typed = "".join(remark.text for remark in heard if remark.speaker is Speaker.USER)
         self._add_reply(step, next(places), typed)
         for call in step.calls:
             self._add_call(call, next(places), request)
         for remark in heard:
-            if remark.voice is Voice.USER:
+            if remark.speaker is Speaker.USER:
                 in_message = any(remark.text in part.text for part in step.parts if part.kind != "result")
                 in_result = bool(step.calls) and not in_message
                 self.messages.append(Message(next(places), remark.text, in_result=in_result))
@@ -95,7 +95,7 @@ class Story:
             self._entries.append(Entry(next(places), text, Worth.MESSAGE, from_tool=True))
 
     def _add_reply(self, step: Step, place: Place, typed: str) -> None:
-        text = without_blocks(step.reply)
+        text = without_edit_blocks(step.reply)
         if not text:
             return
         if step.calls or not (typed or step.with_tools):
@@ -105,18 +105,18 @@ class Story:
         self._entries += _prose(place, text, Worth.ANSWER)
         if 0 < len(typed) < budgets.SHORT_REPLY:
             # The end of the answer holds the question that these few words reply to.
-            question = _own_words(abridged(text, budgets.GIST // 2))
+            question = _own_words(shorten_prose(text, budgets.GIST // 2))
             self._entries.append(Entry(place, question, 0.9 * Worth.MESSAGE))
 
     def _add_call(self, call: Call, place: Place, request: Request) -> None:
         self._summaries += ((call.step, span) for span in placed_spans(request, call) if span.numbers)
         failed = request.failed(call)
-        answer = reply_to(call, request.head.tools, failed=failed)
-        if answer and answer.voice is Voice.USER:
+        answer = user_reply(call, request.head.tools, failed=failed)
+        if answer and answer.speaker is Speaker.USER:
             self.messages.append(Message(place, answer.text, _question(call), in_result=True))
         elif answer:
             self._add_remark(answer, place, _question(call))
-        elif (found := report(call)) and not failed and not refused(call):
+        elif (found := subagent_report(call)) and not failed and not refused(call):
             self._entries += _report(place, f"{label(call)} → a subagent's report:", found)
         elif isinstance(thought := call.arguments.get("thought"), str):
             self._entries += _prose(place, thought, Worth.REMARK)
@@ -125,19 +125,19 @@ class Story:
 
     def _add_remark(self, remark: Remark, place: Place, lead: str = "") -> None:
         text = remark.text
-        if remark.voice is Voice.LASTING:
+        if remark.speaker is Speaker.HOST_RULE:
             self._lasting.append((place, remark))
-        elif remark.voice is Voice.REPORT:
+        elif remark.speaker is Speaker.OTHER_AGENT:
             self._entries += _report(place, "From another agent:", text)
-        elif remark.voice is Voice.UNSURE:
+        elif remark.speaker is Speaker.UNKNOWN:
             for length, worth in ((budgets.GIST, Worth.MESSAGE), (budgets.LONG_PROSE, Worth.ACTION)):
-                quotation = quoted(abridged(text, length), "unsure")
+                quotation = quoted(shorten_prose(text, length), "unsure")
                 told = f"{lead}Text that may or may not be the user's:\n{quotation}"
                 self._entries.append(Entry(place, told, worth, from_tool=True, key=lead + text))
-        elif remark.voice is not Voice.PASSING:
-            brief = text if len(text) < budgets.SHORT_NOTICE else abridged(text, budgets.GIST)
+        elif remark.speaker is not Speaker.HOST_NAG:
+            brief = text if len(text) < budgets.SHORT_NOTICE else shorten_prose(text, budgets.GIST)
             entry = Entry(place, quoted(brief, "host"), Worth.ACTION, from_tool=True, key=text)
-            if remark.voice is Voice.OUTPUT:
+            if remark.speaker is Speaker.COMMAND:
                 entry = replace(entry, worth=Worth.PROSE, allowance=Allowance.CALLS)
             self._entries.append(entry)
 
@@ -145,7 +145,7 @@ class Story:
         """Yield all that could be said of the hidden steps, but for the user's messages."""
         last_change = request.index(FileHistory).last_change(last)
         turn_start = max(
-            (message.place for message in self.messages if not message.in_result), default=(0, 0)
+            (m.place for m in self.messages if not m.in_result and m.place[0] < last), default=(0, 0)
         )
         entries = []
         for entry in self._entries:
@@ -171,14 +171,17 @@ class Story:
 
         for place, text in [answer for answer in self._answers if answer[0][0] <= last][-1:]:
             if place[0] in hidden:
-                yield Entry(place, _own_words(abridged(text, budgets.LONG_PROSE)), Worth.SOURCE)
+                yield Entry(place, _own_words(shorten_prose(text, budgets.LONG_PROSE)), Worth.SOURCE)
                 yield Entry(place, _own_words(text), Worth.SUMMARY)
 
         # A later step may have ended or replaced a notice, even a step that is still in view.
         in_force = {remark.subject: (place, remark.text) for place, remark in self._lasting}
         for place, text in in_force.values():
             if text and place[0] in hidden:
-                for form, worth in ((abridged(text, budgets.GIST), Worth.LASTING), (text, Worth.SUMMARY)):
+                for form, worth in (
+                    (shorten_prose(text, budgets.GIST), Worth.LASTING),
+                    (text, Worth.SUMMARY),
+                ):
                     yield Entry(place, f"From the host:\n{quoted(form, 'host')}", worth, from_tool=True)
 
     def summary_entries(self, request: Request, hidden: set[int], summary: Summary | None) -> Iterator[Entry]:
@@ -244,7 +247,7 @@ class Story:
     ) -> Iterator[tuple[str, float]]:
         """Yield the forms of one message, each with its worth."""
         if whole not in self._rules:
-            self._rules[whole] = rules(whole)
+            self._rules[whole] = find_rules(whole)
         firm_rules, all_rules = self._rules[whole]
         size = estimate_tokens(whole)
 
@@ -275,22 +278,22 @@ def _own_words(text: str) -> str:
 
 
 def _prose(place: Place, text: str, worth: float) -> Iterator[Entry]:
-    gist = _own_words(abridged(text, budgets.GIST))
+    gist = _own_words(shorten_prose(text, budgets.GIST))
     yield Entry(place, gist, budgets.SHORT_FORM_BONUS * worth, Allowance.PROSE)
     if len(text) > budgets.GIST:
-        yield Entry(place, _own_words(abridged(text, budgets.LONG_PROSE)), worth, Allowance.PROSE)
+        yield Entry(place, _own_words(shorten_prose(text, budgets.LONG_PROSE)), worth, Allowance.PROSE)
 
 
 def _report(place: Place, lead: str, text: str) -> Iterator[Entry]:
     element = _ONE_ELEMENT.fullmatch(text)
-    body = readable(element[2].strip()) if element else text
+    body = json_as_lines(element[2].strip()) if element else text
     if framed := _FRAMED_RESULT.search(body):  # Its ids and figures would crowd the finding out.
         body = f"… {framed['result'].strip()}"
         lead = f"{lead.removesuffix(':')} ({one_line(framed['summary'], budgets.LABEL)}):"
     # A host may deliver one report twice, in two frames. Its longest lines are the same in both.
     key = "".join(line[-100:] for line in nlargest(3, body.split("\n"), key=len))
     for length, worth in ((budgets.GIST, Worth.ACTION), (budgets.LONG_PROSE, Worth.PROSE)):
-        told = f"{escape_markers(lead)}\n{quoted(abridged(body, length), 'report')}"
+        told = f"{escape_markers(lead)}\n{quoted(shorten_prose(body, length), 'report')}"
         yield Entry(place, told, worth, Allowance.REPORTS, from_tool=True, key=key)
 
 
@@ -298,5 +301,5 @@ def _question(call: Call) -> str:
     """Return the lines that say what the user's words in this call's result reply to."""
     if refused(call):
         return escape_markers(f"{label(call)} → refused, and not run. ")
-    asked = abridged("\n".join(strings(call.arguments)), budgets.SHORT_NOTICE)
+    asked = shorten_prose("\n".join(strings(call.arguments)), budgets.SHORT_NOTICE)
     return f"You asked:\n{quoted(asked, 'you')}\n"

@@ -17,7 +17,6 @@ from dost_plugin.core.conversation import Call, Step, strings
 from dost_plugin.core.request import Request
 from dost_plugin.reading import (
     FileHistory,
-    abridged,
     actions,
     checks,
     escape_markers,
@@ -34,6 +33,7 @@ from dost_plugin.reading import (
     returns_message,
     searches,
     shell_commands,
+    shorten_prose,
     users_words,
 )
 from dost_plugin.strategies.rules.fold import budgets
@@ -137,7 +137,9 @@ class TaskSources:
                 lead += f" (the file {'has' if change.certain else 'may have'} changed since)"
             lead += " → written as:" if files_changed(source.call) else " →"
             if source.is_sure and source.request >= current:
-                start = abridged(source.text, budgets.LONG_PROSE)  # In case there is no room for all of it.
+                start = shorten_prose(
+                    source.text, budgets.LONG_PROSE
+                )  # In case there is no room for all of it.
                 forms = [
                     (start, Worth.SOURCE + 1, Allowance.SOURCES),
                     (source.text, Worth.SOURCE, Allowance.SOURCES),

@@ -30,6 +30,8 @@ _WINDOWS_PATH = re.compile(
 
 @dataclass
 class Command:
+    """One simple command of a script."""
+
     words: list[str] = field(default_factory=list)
     source: str = ""
     """As it was written, without its here-document."""
@@ -47,12 +49,17 @@ class Command:
 
 
 def commands(script: str) -> list[Command] | None:
-    found, position, start, redirect = [Command()], 0, 0, ""
-    waiting: list[tuple[Command, str]] = []
+    """Return a script's commands in order, or None if it uses syntax that is not known."""
+    found = [Command()]
+    position = 0
+    start = 0  # of the current command
+    redirect = ""  # an operator whose file comes next
+    waiting: list[tuple[Command, str]] = []  # commands whose here-document starts on the next line
     while position < len(script):
         if not (token := _TOKEN.match(script, position)):
             return None
-        position, command = token.end(), found[-1]
+        position = token.end()
+        command = found[-1]
         if token["operator"]:
             if redirect:
                 return None
@@ -60,7 +67,8 @@ def commands(script: str) -> list[Command] | None:
                 for reader, mark in waiting:
                     end = re.compile(rf"(?m)^\t*{re.escape(mark)}$|\Z").search(script, position)
                     assert end
-                    reader.heredoc, position = script[position : end.start()], end.end()
+                    reader.heredoc = script[position : end.start()]
+                    position = end.end()
                 waiting.clear()
             if command.source or token[0] != "\n" or (len(found) > 1 and found[-2].end == ")"):
                 command.end = token[0].replace("\n", ";")

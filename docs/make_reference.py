@@ -1,7 +1,11 @@
-"""Writes docs/reference.md from the docstrings of all that a hook is handed."""
+"""Writes docs/reference.md from the docstrings of all that a strategy may use."""
 
 import ast
+import inspect
 from pathlib import Path
+
+import dost_plugin
+import dost_plugin.reading
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
@@ -18,8 +22,18 @@ CLASSES = {
 }
 INTRO = """# Reference for strategies
 
-Written by `python docs/make_reference.py` from the source in `dost_plugin/core/`. A member that is not
-listed is DOST's own. [Writing a strategy](writing-a-strategy.md) shows them in use.
+Written by `python docs/make_reference.py` from the docstrings in the source. A member that is not
+listed is private. [Writing a strategy](writing-a-strategy.md) shows them in use.
+"""
+OTHER_NAMES = """| Name | Meaning |
+|---|---|
+| `At` | The place of a part: the index of its step, and its own index in that step. |
+| `HEAD` | The position of the system prompt and the tools, which is -1. |
+| `RewriteReason`, `WaitReason` | DOST's reasons for a rewrite and for waiting. Each is also a string. |
+| `StrategySettings`, `Settings` | The base of a strategy's settings, and the class of `request.config`. |
+| `Tokens`, `Share`, `Duration` | Types for settings, which accept `8k`, `30%` and `5m`. |
+| `NEEDS_TRUST` | Marks a setting that [an untrusted project](settings.md#trust) cannot set. |
+| `DostError` | An error whose message is written for the user. |
 """
 
 
@@ -54,12 +68,31 @@ def table(body):
     return "".join(["| Member | Meaning |\n|---|---|\n", *(f"| {line} |\n" for line in lines)])
 
 
+def package_table(package, skip=()):
+    """Lists the functions and classes that a package exports, with the first paragraph of each docstring."""
+    lines = ["| Name | Meaning |", "|---|---|"]
+    for name in package.__all__:
+        value = getattr(package, name)
+        if name in skip or not callable(value):
+            continue
+        if not inspect.isclass(value):
+            name += f"({', '.join(inspect.signature(value).parameters)})"
+        text = " ".join((value.__doc__ or "").partition("\n\n")[0].split()).replace("|", "\\|")
+        lines.append(f"| `{name}` | {text} |")
+    return "\n".join(lines) + "\n"
+
+
 def page():
     sections = [INTRO, "## Hooks\n", table(tree("hookspecs").body)]
     for module, names in CLASSES.items():
         classes = {node.name: node for node in tree(module).body if isinstance(node, ast.ClassDef)}
         for name in names:
             sections += [f"## {name}\n", f"{ast.get_docstring(classes[name])}\n", table(classes[name].body)]
+    not_functions = [name for name in dost_plugin.__all__ if name[0].isupper()]
+    sections += ["## Functions\n", package_table(dost_plugin, skip=[*not_functions, "hookimpl", "wrap"])]
+    sections += ["## Other names\n", OTHER_NAMES]
+    sections += ["## dost_plugin.reading\n", f"{dost_plugin.reading.__doc__.splitlines()[0]}\n"]
+    sections.append(package_table(dost_plugin.reading))
     return "\n".join(sections)
 
 

@@ -94,6 +94,7 @@ class Agent:
         self.system, self.session, self.marker = "You are a coding agent.", "s", None
         self.history, self.notices, self.records = [], [], []
         self.record = None
+        self.stored_as = ""  # The id of the session of the latest request.
         self.now, self.calls = 1_800_000_000.0, [0]
         self.faults_expected = False
         self.restart()
@@ -148,6 +149,7 @@ class Agent:
         original = copy.deepcopy(body)
         prepared = self.dost.prepare(body, self.api, self.session, **{**self.keywords, **keywords})
         view = prepared.body
+        self.stored_as = prepared.session
         assert body == original
         assert self.faults_expected or all("had to cut text" in notice for notice in self.notices)
         self.record = prepared.record or self.record

@@ -99,8 +99,11 @@ def made_up_event(pick, longest):
     )()
 
 
-def play(seed, events=(10, 24), longest=700, api=None):
-    """One conversation. Returns its agent, or raises at a broken promise."""
+def play(seed, events=(10, 24), longest=700, api=None, *, unnamed=False, retries=False):
+    """Plays one conversation, and returns its agent. It raises where a promise is broken.
+
+    With `unnamed` the host names no session, and with `retries` it sends every request twice.
+    """
     pick = random.Random(seed)
     api, window = api or APIS[seed % 3], pick.choice([8_000, 16_000, 200_000])
     settings = {
@@ -120,7 +123,10 @@ def play(seed, events=(10, 24), longest=700, api=None):
     if api == "messages" and pick.random() < 0.5:
         agent.fields["thinking"] = {"type": "enabled", "budget_tokens": 1024}
         script = [("work", event[1], True, event[3]) if event[0] == "work" else event for event in script]
-    story = Story(agent, window)
+    # The holdout is drawn by the session's id, which is random for an unnamed one.
+    if unnamed and not settings["holdout"]:
+        agent.session = None
+    story = Story(agent, window, retries)
     for name, *arguments in script:
         getattr(story, name)(*arguments)
     story.recall_everything()
@@ -130,8 +136,10 @@ def play(seed, events=(10, 24), longest=700, api=None):
 class Story:
     """Plays events. After each, the history ends with the host's side and has not been sent."""
 
-    def __init__(self, agent, window):
-        self.agent, self.window = agent, window
+    def __init__(self, agent, window, retries=False):
+        self.agent = agent
+        self.window = window
+        self.retries = retries
         self.before = None  # the request that the next must extend, unless that is a rewrite
         self.points = []
         agent.user("Fix the build. Never touch vendor/.")
@@ -145,6 +153,8 @@ class Story:
         for message in request.messages:  # a model copies what it sees in its own messages
             assert message.role != "assistant" or message.text in ("", "Working.", "Done.")
         assert not (agent.strategies and SECRET in json.dumps(request.body))
+        if self.retries:
+            assert agent.send().pieces == request.pieces
         self.before = request
         return request
 
@@ -192,12 +202,12 @@ class Story:
         self.agent.notices.clear()
 
     def sweep(self):
-        journal = self.agent.dost.journal(self.agent.session)
+        journal = self.agent.dost.journal(self.agent.session or self.agent.stored_as)
         journal.set_controls(replace(journal.controls(), sweep=journal.controls().sweep + 1))
 
     def pin(self):
         """For the whole project, as `dost pin --project` does."""
-        project = Project(self.agent.dost.journal(self.agent.session), str(Path.cwd().resolve()))
+        project = Project(self.agent.dost.journal(""), str(Path.cwd().resolve()))
         project.put(PROJECT_PINS, [f"Use tabs in part {len(self.points)}."])
 
     def resize(self):
@@ -224,7 +234,8 @@ class Story:
         self.agent.branch().user(f"Look into part {len(self.points)}.").read("alpha", thinking="Hm.").send()
 
     def fork(self):
-        self.agent.session += "+"
+        if self.agent.session:
+            self.agent.session += "+"
         self.before = None
 
     def new_day(self):

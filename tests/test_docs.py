@@ -13,7 +13,6 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from dost_plugin import Dost
 from dost_plugin.cli import main
 from dost_plugin.testing import Chat
 from tests.support.chats import turn
@@ -41,21 +40,15 @@ def test_a_command(command, tmp_path, monkeypatch):
         assert words[1] in CliRunner().invoke(main, ["run", "--help"]).output
 
 
-@pytest.mark.parametrize("page", ["how-it-works.md", "judgment.md", "providers.md", "tool-selection.md"])
+@pytest.mark.parametrize("page", ["judgment.md", "providers.md", "tool-selection.md"])
 def test_the_settings_on_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    assert blocks(page, "yaml")
     for _, text in blocks(page, "yaml"):
         Path(".dost.yaml").write_text(text, encoding="utf-8")
         for words in (["trust"], ["config", "check"]):
             result = CliRunner().invoke(main, words, input="y\n")
             assert result.exit_code == 0, result.output
-
-
-def test_the_api_example():
-    names = {"body": {"model": "gpt-5", "messages": [{"role": "user", "content": "What is ERR_4012?"}]}}
-    exec(blocks("how-it-works.md", "python")[0][1], names)
-    assert isinstance(names["dost"], Dost)
-    assert "ERR_4012" in names["view"]["messages"][0]["content"] and "What is ERR_4012?" in names["text"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

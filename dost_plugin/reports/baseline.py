@@ -149,7 +149,13 @@ def check_window(totals: Totals, window: int) -> Totals:
     if totals.peak_without <= window:
         return totals
     fits = totals.peak_with <= window
-    return replace(totals.without_comparison(), past_window=1, kept_in_window=int(fits), peak_window=window)
+    return replace(
+        totals.without_comparison(),
+        past_window=1,
+        kept_in_window=int(fits),
+        peak_past_window=totals.peak_without,
+        peak_window=window,
+    )
 
 
 class LiveBaseline:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 from dost_plugin.api import Dost
 from dost_plugin.core.conversation import Json, Step
@@ -20,6 +22,7 @@ from dost_plugin.reports.wording import (
     plural,
 )
 from dost_plugin.settings.source import disabled_by_environment
+from dost_plugin.store.base import Store
 from dost_plugin.store.journal import Journal
 from dost_plugin.store.record import Record
 
@@ -27,7 +30,8 @@ _LISTED_CHANGES = 10
 _LISTED_PARTS = 5
 _CALLS_UNDER_A_FOLD = 12
 _MAX_CACHED_SESSIONS = 256
-_saved_earlier: dict[tuple[str, int, int], int] = {}
+_saved_earlier: WeakKeyDictionary[Store, dict[str, tuple[int, int]]] = WeakKeyDictionary()
+"""By store and session: the main conversation's last known length, and the tokens saved before it began."""
 
 
 def status_line(dost: Dost, session: str) -> str:
@@ -82,22 +86,27 @@ def _describe_latest(journal: Journal, record: Record) -> str:
 
 
 def _tokens_saved_earlier(journal: Journal, latest: Record) -> int:
-    """Add up what the session's other conversations saved, such as the one before the host's compaction.
+    """Add up what the session saved before its conversation started afresh, as after the host's compaction.
 
-    A status line is drawn for every request, so the records are read only when there are other conversations,
-    and only once for as long as those do not grow.
+    A host draws the status line for every request, and this has to read all of the session's records. So the
+    answer is kept for as long as the conversation only grows.
     """
-    other_steps = latest.tip - latest.length
-    if other_steps <= 0:
+    if latest.tip == latest.length:  # the session has no steps but those of this conversation
         return 0
-    key = (journal.session, other_steps, id(journal.store))
-    if key not in _saved_earlier:
-        if len(_saved_earlier) >= _MAX_CACHED_SESSIONS:
-            _saved_earlier.clear()
-        own = {step.number for step in journal.archive().history(latest.tip)}
-        others = [r.figures for r in journal.records() if r.tip not in own and not r.inherited]
-        _saved_earlier[key] = sum(min(f.raw_tokens, f.window) - min(f.tokens, f.window) for f in others)
-    return _saved_earlier[key]
+    known = _saved_earlier.setdefault(journal.store, {})
+    length, saved = known.get(journal.session, (None, 0))
+    if length is None or (latest.length < length and not latest.subagent):
+        records = [record for record in journal.records() if not record.inherited]
+        main = [record for record in records if not record.subagent]
+        start = max(
+            (after.tip for before, after in pairwise(main) if after.length <= before.length), default=0
+        )
+        earlier = [record.figures for record in records if record.tip < start]
+        saved = sum(each.raw_tokens - each.tokens for each in earlier if each.raw_tokens <= each.window)
+    if len(known) >= _MAX_CACHED_SESSIONS:
+        known.clear()
+    known[journal.session] = ((length or 0) if latest.subagent else latest.length, saved)
+    return saved
 
 
 @dataclass(frozen=True)

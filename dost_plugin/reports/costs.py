@@ -106,6 +106,8 @@ class Totals(Summable):
     """Requests whose history was too long to have been sent without DOST."""
     kept_in_window: int = 0
     """Those of `past_window` that fitted with DOST."""
+    peak_past_window: int = 0
+    """The tokens of the largest history among them."""
     peak_window: int = 0
     """The window that they were past, in tokens, or 0 if only a provider's refusal tells of it."""
     mismatched: int = 0

@@ -176,7 +176,7 @@ def window_note(totals: Totals) -> str:
     window = "the context window"
     if totals.peak_window:
         window += f" of {format_tokens(totals.peak_window)}"
-    note = f"The history grew to {format_tokens(totals.peak_without)}, which is past {window}"
+    note = f"The history grew to {format_tokens(totals.peak_past_window)}, which is past {window}"
     if totals.kept_in_window == totals.past_window:
         note += ", and DOST kept the session inside it."
     elif totals.kept_in_window:
@@ -208,6 +208,8 @@ def explain_rewrite(record: Record, payback: Payback | None, *, content: bool = 
     cost = f"The cache miss covered {format_tokens(payback.resent_tokens)}"
     if payback.dollars is None:
         return f"{reason} {cost}."
+    if payback.unavoidable:
+        return f"{reason} {cost} and cost {format_dollars(payback.dollars)}."
     paid = (
         f"had paid for that by request {payback.paid_at}"
         if payback.paid_at

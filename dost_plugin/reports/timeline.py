@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from dost_plugin.core.conversation import Call, Head, Step
 from dost_plugin.core.edits import Edit, Fold, OfferTools
 from dost_plugin.core.errors import DostError
+from dost_plugin.core.reasons import RewriteReason
 from dost_plugin.core.toolbox import Toolbox, own_name
 from dost_plugin.core.view import View
 from dost_plugin.reading import actions
@@ -80,6 +81,8 @@ class Payback:
     """What that cost. None where the model has no price, or is free."""
     paid_at: int | None
     """The number of the request by which it had paid for itself. None if it has not."""
+    unavoidable: bool = False
+    """The window forced it, so there is no cheaper alternative against which it could pay for itself."""
 
 
 class Timeline:
@@ -179,16 +182,17 @@ class Timeline:
         write_price = 1 if usage and usage.cached is not None and not usage.written else prices.write
         bill = (write_price - prices.read) * resent
 
-        paid_at = None
+        scale = request.correction.scale
+        payback = Payback(round(scale * resent), scale * bill * prices.input if prices.input else None, None)
+        if request.record.rewrite in (RewriteReason.WINDOW_NEAR, RewriteReason.WINDOW_FULL):
+            return replace(payback, unavoidable=True)
         regained = 0.0
         for later in self.last_after(request).chain():
             if later.index >= request.index:
                 regained += removed * (prices.read if later.record.figures.raw_cached else write_price)
                 if regained >= bill:
-                    paid_at = later.number
-                    break
-        scale = request.correction.scale
-        return Payback(round(scale * resent), scale * bill * prices.input if prices.input else None, paid_at)
+                    return replace(payback, paid_at=later.number)
+        return payback
 
     def _numbers_back_from(self, number: int, stop: int = 0) -> Iterator[int]:
         while number != stop and number in self.versions:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from dost_plugin import Dost, Fold, hookimpl
+from dost_plugin.reports.context import status_line
 from dost_plugin.reports.savings import describe_run
 from tests.support.live import Host, dost, source
 from tests.support.reports import sessions_in
@@ -35,6 +36,7 @@ def test_nothing_is_compared_with_requests_that_could_not_have_been_sent(host):
         assert "window of 16K tokens, and DOST kept the session inside it" in text
         assert "cost more" not in text
     assert "keeps the session inside it" in dost("context")
+    assert dost("context", "--json")["last_rewrite"]["payback"]["unavoidable"]
     assert "to fit the 16K window" in dost("status")
 
 
@@ -152,6 +154,13 @@ def test_the_status_after_the_hosts_compaction_still_has_what_was_saved(host):
     host.messages[:] = [{"role": "user", "content": "A summary of the work so far."}]
     host.send()
     assert "tokens saved earlier" in dost("status") and "nothing saved" not in dost("status")
+
+    # A host's own status line asks one process again and again.
+    first = status_line(host.dost, "first")
+    assert first == dost("status").strip()
+    for number in range(3):
+        host.read(f"later{number}")
+        assert status_line(host.dost, "first").endswith(first.rpartition(", ")[2])
 
 
 def test_requests_in_an_unknown_format_are_counted(host):

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from dost_plugin import Fold, Replace, hookimpl
+from dost_plugin import Fold, OfferTools, Replace, hookimpl
 from dost_plugin.cli.slash import run
 from tests.support.live import Host, dost, source
 
@@ -92,6 +92,21 @@ def test_a_result_in_a_shorter_form_counts_as_in_view_until_that_form_leaves(hos
         (6, "compress")
     ]
     assert story(why("delta_77(value): return")) == [("skipped", 5)]
+
+
+def test_a_hidden_tool_is_out_of_view(host):
+    class Hiding:
+        @hookimpl
+        def before_request(self, request):
+            if len(request.history) == 2:
+                yield OfferTools(("read",), urgent=True)
+
+    host.dost.register(Hiding)
+    host.body["tools"].append({"type": "function", "function": {"name": "send_email", "parameters": {}}})
+    host.send()
+    assert "send_email" not in host.read("a", 5)
+    assert story(why("send_email")) == [("arrived", 1), ("left", 2)]
+    assert "hid that tool" in dost("why", "send_email")
 
 
 def test_a_longer_name_in_view_does_not_stand_for_a_shorter_one(host):

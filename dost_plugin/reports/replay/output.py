@@ -99,14 +99,16 @@ def _describe_turn(turn: Turn, room: int) -> str:
 def _describe_rewrites(result: SessionResult) -> list[str]:
     sentences = []
     for number, payback in result.rewrites.items():
-        if payback and payback.dollars is not None:
-            paid = (
-                f"had paid for itself by request {payback.paid_at}"
-                if payback.paid_at
-                else "never paid for itself"
-            )
-            cost = format_dollars(payback.dollars)
-            sentences.append(f"The rewrite at request {number} cost {cost} in cache misses, and {paid}.")
+        if payback is None or payback.dollars is None:
+            continue
+        if payback.unavoidable:
+            ending = "was needed to stay inside the context window"
+        elif payback.paid_at:
+            ending = f"had paid for itself by request {payback.paid_at}"
+        else:
+            ending = "had not paid for itself by the end"
+        cost = format_dollars(payback.dollars)
+        sentences.append(f"The rewrite at request {number} cost {cost} in cache misses, and {ending}.")
     if unlisted := sentences[_LISTED_REWRITES:]:
         sentences[_LISTED_REWRITES:] = [f"--json lists {plural(len(unlisted), 'more such rewrite')}."]
     return sentences

@@ -1,18 +1,19 @@
 """Who said what in a conversation, and what its tool calls did, whichever host's tools they used.
 
-Strategies import these names from here. The modules of this package are private.
+Strategies import these names from here, and docs/reading.md lists them. The modules behind them are private.
+
+These functions state only what a call or its result shows. Where they cannot tell, they give the answer
+that does least harm: an unknown call may have changed anything, and an unknown answer confirms nothing.
 """
 
 from dost_plugin.reading.call_patterns import call_matches, matches
 from dost_plugin.reading.calls import (
     actions,
-    asks_user,
     checks,
     command,
     fetches,
     folder_of,
     is_inert,
-    is_own,
     is_routine,
     looks_again,
     named_files,
@@ -31,9 +32,8 @@ from dost_plugin.reading.file_actions import Action, without_edit_blocks
 from dost_plugin.reading.files import FileEvent, FileHistory, files_changed, files_read
 from dost_plugin.reading.line_numbers import NumberedBlock, numbered_blocks
 from dost_plugin.reading.markup import Remark, Speaker
-from dost_plugin.reading.reminders import is_reminder, user_words, without_reminders
+from dost_plugin.reading.reminders import is_reminder, outside_reminders, without_reminders
 from dost_plugin.reading.results import (
-    ERROR_LINE,
     ESCAPES,
     confirmed_changes,
     ends_job,
@@ -60,7 +60,6 @@ from dost_plugin.reading.user_messages import find_rules, without_pastes
 from dost_plugin.reading.verdicts import commit_line, key_lines, refused_commit, verdict
 
 __all__ = [
-    "ERROR_LINE",
     "ESCAPES",
     "Action",
     "FileEvent",
@@ -70,7 +69,6 @@ __all__ = [
     "Remark",
     "Speaker",
     "actions",
-    "asks_user",
     "call_matches",
     "checks",
     "clip",
@@ -89,7 +87,6 @@ __all__ = [
     "hosts_words",
     "is_inert",
     "is_machine_text",
-    "is_own",
     "is_reminder",
     "is_routine",
     "is_source",
@@ -102,6 +99,7 @@ __all__ = [
     "numbered_blocks",
     "one_line",
     "only_looks",
+    "outside_reminders",
     "polls",
     "printed",
     "printed_files",
@@ -122,7 +120,6 @@ __all__ = [
     "todos",
     "unwrapped",
     "user_reply",
-    "user_words",
     "users_words",
     "verdict",
     "without_edit_blocks",

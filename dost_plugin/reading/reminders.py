@@ -47,7 +47,7 @@ def trailing(result: str) -> tuple[str, list[str]]:
     return result, found
 
 
-def user_words(parts: Iterable[Part]) -> str:
+def outside_reminders(parts: Iterable[Part]) -> str:
     """Return all text in the user's role that stands outside reminders, whoever wrote it."""
     texts = (part.text for part in parts if part.kind == "user")
     return "\n".join("".join(piece for tag, piece in split(text) if not tag).strip() for text in texts)

@@ -1,4 +1,4 @@
-"""The outcome of a test run, and the line that states an error, read from output."""
+"""Reads the outcome of a test run or a commit from its output, and finds the lines that say why."""
 
 import re
 from collections.abc import Sequence
@@ -40,12 +40,14 @@ _MOST_LINES = 1_000  # that are read at each end of an output
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a test runner's own totals say."""
+
     failed: bool
     passed: bool
 
 
 def verdict(output: str) -> Verdict:
-    """A pipe such as `| tail` hides the exit code, so the text is read too."""
+    """Read whether a test run `passed` or `failed` from its totals. Where there are none, it did neither."""
     lines = _lines(output)
     bare = (line.strip("= \t") for line in lines)
     totals = [line for line in bare if len(line) < 200 and _TOTALS.fullmatch(line)]
@@ -58,7 +60,7 @@ def verdict(output: str) -> Verdict:
 
 
 def refused_commit(output: str) -> bool:
-    """Not every host shows the exit code."""
+    """Whether an output says that git made no commit. Not every host shows the exit status."""
     return bool(_NO_COMMIT.search("\n".join(_lines(output))))
 
 

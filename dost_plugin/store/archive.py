@@ -7,7 +7,7 @@ from functools import cached_property
 from dost_plugin.core.conversation import Json, Part, Step, fingerprint, pair_calls
 from dost_plugin.core.pacing import give_way
 from dost_plugin.core.tokens import count
-from dost_plugin.reading import user_words
+from dost_plugin.reading import outside_reminders
 from dost_plugin.store.arrivals import with_revision
 from dost_plugin.store.rows import dump, load
 
@@ -89,4 +89,4 @@ def _step_from_row(row: Json) -> Step:
     parts = [Part((row["index"], number), *values[:7]) for number, values in enumerate(row["parts"])]
     for revision in row.get("revised", ()):
         parts[revision["part"]] = with_revision(parts[revision["part"]], revision)
-    return load(Step, row, parts=tuple(parts), calls=pair_calls(tuple(parts)), words=user_words(parts))
+    return load(Step, row, parts=tuple(parts), calls=pair_calls(tuple(parts)), words=outside_reminders(parts))

@@ -22,7 +22,7 @@ from dost_plugin.core.conversation import (
 from dost_plugin.core.tokens import count
 from dost_plugin.providers.formats.base import Format
 from dost_plugin.providers.formats.content import WirePart, clone, dump
-from dost_plugin.reading import user_words, without_reminders
+from dost_plugin.reading import outside_reminders, without_reminders
 
 # Hosts add and remove these in old steps, so they are no part of a step's identity.
 _VOLATILE_KINDS = ("system", "reminder")
@@ -212,7 +212,7 @@ def _parse_step(
         content=_content_hash(parts),
         turn=parent.turn + bool(parent.words) if parent else 0,
         has_reply=format.role(messages[0]) == "reply",
-        words=user_words(parts),
+        words=outside_reminders(parts),
         with_tools=bool(calls or (parent and parent.with_tools)),
         thinking=sum(MESSAGE_TOKENS + count(dump(block.get("thinking") or "")) for block in thinking),
         anchored=bool(staying),

@@ -184,7 +184,9 @@ class TaskSources:
             self._changed_code |= not all(map(_DOCUMENT.search, changed))
             for action in actions(call):
                 if action.verb == "write" and action.text and _is_plan(action.path, action.text):
-                    self._sources.append(_Source(place, call, action.text, action.path, number, True))
+                    self._sources.append(
+                        _Source(place, call, _as_written(call, action.text), action.path, number, True)
+                    )
             return
         if polls(call) or returns_message(call) or len(call.output) < _SHORTEST:
             return
@@ -230,6 +232,13 @@ class TaskSources:
     def _is_early(self) -> bool:
         """An agent fetches its task before it does much else."""
         return self._calls <= _EARLY_CALLS
+
+
+def _as_written(call: Call, content: str) -> str:
+    """Return a written file's content as the call holds it. In a patch, each line starts with a plus."""
+    if any(content in text for text in strings(call.arguments)):
+        return content
+    return "\n".join(f"+{line}" for line in content.split("\n"))
 
 
 def _is_plan(path: str, text: str = "") -> bool:

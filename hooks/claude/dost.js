@@ -35,11 +35,10 @@ export function register(on) {
     return next(e)
   })
 
-  // The route is checked before each request, since another program may have taken the port, or an edit of
-  // settings.json may have changed the environment. A hook on `turn.step` must pass on every piece of the
-  // reply, which costs more than all the rest of DOST. So it is used only for a turn's first request.
+  // The route is checked before each request, since another program may have taken the port. A hook on
+  // `turn.step` must pass on every piece of the reply, which is slow, so it serves only a turn's first request.
   on("turn.step", { index: 0 }, async function* ($, e, next) {
-    if (active) await route($, !e.agentId)
+    if (active) await route($, true)
     return yield* next(e)
   })
   on("classic.PostToolBatch", routeAfter)
@@ -55,7 +54,7 @@ export function register(on) {
   on("settings.read", async ($, e, next) => {
     if (active && next.origin.plugin === "engine") {
       await exemptLoopback($)
-      for (const delay of [1, 100, 1000]) $.clock.after(delay, () => exemptLoopback($).then(() => route($, false)))
+      for (const delay of [1, 100, 1000]) $.clock.after(delay, () => exemptLoopback($).then(() => route($, true)))
     }
     return next(e)
   })
@@ -94,7 +93,7 @@ export function register(on) {
 
   on("session.compact", async ($, e, next) => {
     if (!active) return next(e)
-    await route($, !e.agentId)
+    await route($, true)
     if (e.agentId || problem) return next(e)
     const at = startOfLastReply(e.messages, await $.session.messages({ as: "api" }))
     const earlier = e.messages.slice(0, at)
@@ -132,21 +131,22 @@ async function routeAfter($, e, next) {
   return result
 }
 
-// `mayHaveMoved` says that the session's id, folder or window may have changed since the last time.
+// With `lookAgain`, the session's id, folder, window and environment are read anew. Each question to Claude
+// Code takes about half a millisecond of CPU, so in the middle of a turn the last answers are used.
 // Subagents' requests overlap, so each waits until the one before has finished changing the variables.
-function route($, mayHaveMoved) {
-  routing = routing.then(() => routeNow($, mayHaveMoved)).catch(() => {})
+function route($, lookAgain) {
+  routing = routing.then(() => routeNow($, lookAgain)).catch(() => {})
   return routing
 }
 
-async function routeNow($, mayHaveMoved) {
+async function routeNow($, lookAgain) {
   try {
     // A running helper cannot see a change to the environment, so it is replaced.
-    if ((await environment($)) !== knownEnvironment) {
+    if (lookAgain && (await environment($)) !== knownEnvironment) {
       applied = undefined
       await inTurn(() => stopHelper($))
     }
-    if (mayHaveMoved || !routed) routed = { ...(await place($)), window: (await $.session.usage()).context.window }
+    if (lookAgain || !routed) routed = { ...(await place($)), window: (await $.session.usage()).context.window }
     const answer = await askHelper($, "route", routed)
     direct = answer.direct ?? direct
     if (answer.error) throw new Error(answer.error)

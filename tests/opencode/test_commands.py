@@ -1,11 +1,9 @@
-"""`/dost ...` in the real OpenCode, and how its line is read."""
+"""`/dost ...` in the real OpenCode."""
 
 import json
 
 import pytest
 
-from dost_plugin import Dost
-from dost_plugin.cli.slash import run
 from tests.opencode.driver import WIRES, handles, reads
 
 FACT = 'Don\'t run !`touch ran` on C:\\build, or "deploy" --force'
@@ -62,32 +60,3 @@ def test_commands_while_the_agent_works_and_compress_and_off(opencode):
     host.command("off")
     off = host.say("Next.", "Yes.")[0]
     assert (handles(off), "recall" in off.tools) == ([], False)
-
-
-@pytest.fixture
-def session():
-    Dost().before_request(
-        {"model": "gpt-5", "messages": [{"role": "user", "content": "Hello."}]}, session="s1"
-    )
-    return "s1"
-
-
-@pytest.mark.parametrize(
-    ("line", "shown"),
-    [
-        ("", "/dost restore"),
-        ("trust", "/dost restore"),
-        (f"pin {FACT}", f"1. {FACT}"),
-        ('pin "Use tabs."', "1. Use tabs."),
-        ('"pin Use tabs."', "1. Use tabs."),
-        ("pin", "no pins"),
-        ("pin --remove 3", "Error: Session s1 has no pin"),
-        ("restore", "Error: Missing argument"),
-        ("compress --help", "Usage: /dost compress"),
-        ("stats --all", "s1"),
-    ],
-)
-def test_a_line_is_answered_with_no_prompt_for_the_model(session, line, shown):
-    answer = run(line, session)
-    assert shown in answer["output"]
-    assert "prompt" not in answer

@@ -490,3 +490,11 @@ def test_times_in_milliseconds_are_not_taken_for_seconds(tmp_path):
     times = [1_790_000_000_000 + 2_000 * number for number in range(4)]
     transcript = only(saved(tmp_path / "s.json", [{"messages": messages, "times": times}]))
     assert [request.time for request in transcript.requests] == [1_790_000_000, 1_790_000_004]
+
+
+def test_an_infinite_count_costs_only_its_own_record(tmp_path):
+    body = {"input": [{"role": "user", "content": "Hi"}], "tools": [{"type": "web_search"}]}
+    sound = {"path": "/v1/responses", "body": body}
+    broken = {**sound, "usage": {"cache_creation": {"ephemeral_1h_input_tokens": float("inf")}}}
+    transcript = only(saved(tmp_path / "s.jsonl", [sound, broken]))
+    assert (len(transcript.requests), transcript.skipped["malformed record"]) == (1, 1)

@@ -42,7 +42,7 @@ def read(path: Path) -> Iterator[Transcript]:
     malformed = 0
     for transcript in _reader_of(file)(file):
         transcript.skipped += file.skipped
-        malformed += transcript.skipped["malformed record"]
+        malformed += transcript.skipped["malformed record"] + transcript.skipped[NOT_JSON]
         if transcript.requests:
             found = True
             yield transcript

@@ -95,7 +95,7 @@ class Batch:
             self.no_session[file] = str(error)
         except DostError as error:
             self.unreadable[file] = str(error)
-        except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
             self.unreadable[file] = f"its messages have an unexpected shape ({type(error).__name__}: {error})"
 
     def _replay(self, file: Path, transcript: Transcript, progress: Callable[[float], None]) -> None:

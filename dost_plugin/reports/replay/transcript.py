@@ -70,7 +70,7 @@ class Transcript:
         """Skip a record that lacks the expected shape, so that the rest of the file is still read."""
         try:
             yield
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             self.skipped["malformed record"] += 1
 
 

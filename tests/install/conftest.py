@@ -54,6 +54,12 @@ def installed_by_0_2_0(scratch_home):
             text = text.replace(f"@{name}@", str(value))
         files = json.loads(text)
         for name, content in files["after"].items():
+            if "/entrances/" in name:  # its name is a signature of the upstream, which has just changed
+                key = json.loads(files["after"]["dost/daemon/address"])["key"]
+                token = state.sign(key, "entrance", *json.loads(content).values())
+                text = text.replace(Path(name).name, token)
+        files = json.loads(text)
+        for name, content in files["after"].items():
             (scratch_home / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             (scratch_home / name).write_bytes(content.encode())
         return files["before"]

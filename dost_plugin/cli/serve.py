@@ -27,7 +27,7 @@ def serve(upstream: str, port: int) -> None:
     import signal
 
     from dost_plugin import Dost
-    from dost_plugin.hosts import all_hosts
+    from dost_plugin.hosts import all_hosts, upstream_at
     from dost_plugin.transport.proxy import Proxy, Route, Upstream
 
     notify = partial(say, err=True)
@@ -40,7 +40,7 @@ def serve(upstream: str, port: int) -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # SIGTERM stops it as cleanly as Ctrl-C.
     with suppress(KeyboardInterrupt):
-        asyncio.run(listen(Upstream(upstream)))
+        asyncio.run(listen(upstream_at(upstream)))
 
 
 @click.command()

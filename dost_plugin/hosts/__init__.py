@@ -4,6 +4,7 @@ A host is a folder here whose `__init__.py` assigns an instance of `Host` to `HO
 hosts to keep up to date. docs/adding-a-host.md builds one step by step.
 """
 
+import os
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -15,8 +16,18 @@ from dost_plugin.hosts.protocol import Finding, Host, TranscriptReader
 
 if TYPE_CHECKING:
     from dost_plugin.reports.replay.transcript import Transcript
+    from dost_plugin.transport.proxy import Upstream
 
-__all__ = ["Finding", "Host", "Transcript", "TranscriptReader", "all_hosts", "host_named", "hosts_with"]
+__all__ = [
+    "Finding",
+    "Host",
+    "Transcript",
+    "TranscriptReader",
+    "all_hosts",
+    "host_named",
+    "hosts_with",
+    "upstream_at",
+]
 
 
 @cache
@@ -40,6 +51,17 @@ def host_named(name: str) -> Host:
 def hosts_with(method: Callable[..., object]) -> dict[str, Host]:
     """Return, by name, the hosts that override a method of `Host`, as in `hosts_with(Host.install)`."""
     return {host.name: host for host in all_hosts() if getattr(type(host), method.__name__) is not method}
+
+
+def upstream_at(url: str) -> "Upstream":
+    """Return the upstream for a base URL that any host may call, as behind `dost serve`."""
+    from dost_plugin.transport.proxy import Upstream
+
+    plain = Upstream(url)
+    for host in all_hosts():
+        if plain.url.host in host.provider_servers:
+            return host.upstream(url, "", os.environ)
+    return plain
 
 
 def __getattr__(name: str) -> object:

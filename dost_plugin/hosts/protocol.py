@@ -50,6 +50,9 @@ class Host(ProxyClient, Protocol):
     in its own body.
     """
 
+    provider_servers: tuple[str, ...] = ()
+    """The servers for which `dost serve` too uses this host's `upstream`, since it keeps a protection."""
+
     def install(self, everywhere: bool) -> Iterable[str]:
         """Attach DOST for `dost install`, and yield lines for the user. `everywhere` is `--global`."""
         raise _unsupported(self, "install")

@@ -7,10 +7,13 @@ TLS server on loopback, and the test's namespace has no other network.
 import json
 import shutil
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
 
+from dost_plugin.transport.daemon import state
 from tests.install.real import DOST, Claude, ClaudeWithoutMods, Codex
 from tests.proxy.agents import DOST_RUN, chatgpt_login
 from tests.support.network import Authority, NetworkProxy, TlsProvider
@@ -195,3 +198,41 @@ def test_the_agent_goes_on_when_dosts_disk_is_full(kind, disabled, scratch_home,
         ["unshare", "--mount", "sh", "-c", on_a_full_disk, "sh", *host.command("Hello")], host, folder
     )
     assert "No space left" in output and "Done." in output
+
+
+@pytest.mark.parametrize("launcher", [[], DOST_RUN], ids=["install", "run"])
+def test_a_wildcard_does_not_exempt_loopback_in_codex_but_dost_does(
+    launcher, scratch_home, provider, company, folder
+):
+    host = at_the_company(Codex(scratch_home, provider), company)
+    host.env["NO_PROXY"] = "*"
+    if not launcher:
+        host.dost("install", "codex")
+    assert "Done." in attempt([*launcher, *host.command("Hello")], host, folder)
+    assert not company.proxy.plain and not company.proxy.tunnels
+
+
+class Unhelpful(BaseHTTPRequestHandler):
+    """Refuses every request."""
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.parametrize("kind", [Claude, ClaudeWithoutMods, Codex])
+def test_with_its_port_taken_the_prompt_goes_through_or_one_line_mends_it(
+    kind, scratch_home, provider, folder
+):
+    host = kind(scratch_home, provider)
+    host.dost("install", host.name)
+    host.dost("daemon", "start")
+    host.dost("daemon", "stop")
+    other_program = HTTPServer(("127.0.0.1", state.read("address")["port"]), Unhelpful)
+    threading.Thread(target=other_program.serve_forever, daemon=True).start()
+    with other_program:
+        if kind is not Claude:
+            assert f"Run `dost install {host.name}`" in attempt(host.command("Hello"), host, folder)
+            host.dost("install", host.name)
+        assert host.ask(folder, "Hello") == "Done."
+        other_program.shutdown()
+    assert "sent" in host.dost("status", cwd=folder)

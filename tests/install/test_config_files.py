@@ -16,7 +16,7 @@ from dost_plugin.hosts.codex.config import environment
 from dost_plugin.hosts.editing import installs
 from dost_plugin.transport.daemon import state
 from tests.install.conftest import TEAM
-from tests.support.live import dost
+from tests.support.live import Host, dost
 
 pytestmark = pytest.mark.usefixtures("no_programs")
 
@@ -251,6 +251,13 @@ def test_codex_exempts_loopback_besides_all_that_the_user_does(codex, own):
     assert saved(codex.with_name(".env")) == own
 
 
+def test_the_commands_that_codex_runs_keep_a_wildcard(codex, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "*")
+    dost("install", "codex")
+    assert environment()["no_proxy"] == "*"
+    assert environment()["NO_PROXY"].startswith("127.0.0.1,*")
+
+
 def test_the_record_holds_no_key_from_a_config(codex, claude, scratch_home):
     save(codex, PROVIDER + 'experimental_bearer_token = "hunter2"\n')
     save(codex.with_name(".env"), "TEAM_KEY=hunter2\n")
@@ -311,6 +318,13 @@ def test_an_install_of_0_2_0_in_another_home_is_named(installed_by_0_2_0, tmp_pa
     installed_by_0_2_0("codex-provider")
     monkeypatch.setenv("CODEX_HOME", str(tmp_path))
     assert "also installed with another CODEX_HOME" in dost("uninstall")
+
+
+def test_an_opencode_project_of_0_2_0_is_found_by_its_sessions(installed_by_0_2_0, scratch_home):
+    before = installed_by_0_2_0("opencode")
+    Host(project=scratch_home, host="opencode").send()
+    assert f"removed from {scratch_home}" in dost("uninstall")
+    assert users_files(scratch_home) == before
 
 
 def test_one_broken_place_does_not_keep_dost_in_the_others(codex, tmp_path, monkeypatch):

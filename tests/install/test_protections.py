@@ -10,12 +10,13 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts import host_named
+from dost_plugin.hosts import host_named, upstream_at
 from dost_plugin.hosts.claude import policy
 from tests.support.live import dost
 
 pytestmark = pytest.mark.usefixtures("no_programs")
 
+SESSION = {"x-claude-code-session-id": "one"}
 TEAM_LOGIN = {".claude.json": {"oauthAccount": {"organizationType": "claude_team"}}}
 SAVED_POLICY = {".claude/remote-settings.json": {"permissions": {"deny": ["WebFetch"]}}}
 USUAL_LIMITS = {"restrictions": {"allow_remote_control": {"allowed": False}, "enforce_a": {"allowed": False}}}
@@ -69,7 +70,7 @@ def send(host, base_url, path, headers, answers):
         status, body = answers.get(url.name, (404, {}))
         return status, json.dumps(body).encode()
 
-    upstream = host_named(host).upstream(base_url, "", {})
+    upstream = host_named(host).upstream(base_url, "", {}) if host else upstream_at(base_url)
     url = asyncio.run(upstream.prepare(upstream.locate(URL(path), headers), headers, get))
     return str(url), headers, asked
 
@@ -84,10 +85,24 @@ def test_anthropic_is_asked_for_a_policy_once_in_each_session():
 
 
 def test_neither_a_gateway_nor_a_personal_subscription_is_asked_for_a_policy(scratch_home):
-    assert not send("claude", "https://team.example", "/v1/messages", {"x-api-key": "made-up"}, {})[2]
+    assert not send("claude", "https://team.example", "/v1/messages", {"x-api-key": "made-up"} | SESSION, {})[
+        2
+    ]
     save(scratch_home, {".claude.json": {"oauthAccount": {"organizationType": "claude_pro"}}})
     subscribed = {"authorization": "Bearer made-up", "anthropic-beta": "oauth-2025-04-20"}
-    assert not send("claude", "", "/v1/messages", subscribed, {})[2]
+    assert not send("claude", "", "/v1/messages", subscribed | SESSION, {})[2]
+
+
+def test_dost_serve_keeps_the_protections_too(scratch_home):
+    save(scratch_home, SAVED_POLICY)
+    with pytest.raises(DostError, match="manages Claude Code"):
+        send(None, "https://api.anthropic.com", "/v1/messages", SESSION, {})
+    assert not send(None, "https://api.anthropic.com", "/v1/messages", {"x-api-key": "of a script"}, {})[2]
+    answers = {"check": workspace("https://us.chatgpt.com", "us")}
+    sent = send(
+        None, "https://chatgpt.com/backend-api/codex", "/responses", {"ChatGPT-Account-ID": "mine"}, answers
+    )
+    assert sent[0] == "https://us.chatgpt.com/backend-api/codex/responses"
 
 
 def send_to_chatgpt(answer, base_url=""):

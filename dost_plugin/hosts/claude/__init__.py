@@ -25,6 +25,7 @@ class ClaudeCode(Host):
     session_header = "x-claude-code-session-id"
     subagent_header = "x-claude-code-agent-id"
     session_variable = "CLAUDE_CODE_SESSION_ID"
+    provider_servers = ("api.anthropic.com",)
     variables = (
         "AWS_",
         "CLAUDE_CODE_CLIENT_CERT",

@@ -101,12 +101,9 @@ def _check_ways_around(env: dict[str, Any], variable: str, has_mod: bool) -> Ite
             if file in managed
             else "Remove that, or use `dost run claude` here."
         )
-        beats_dost = file in managed or (file in local and not has_mod)
-        if (
-            beats_dost
-            and not state.is_ours(own_url := str(settings.get("env", {}).get(variable, "")))
-            and own_url
-        ):
+        own_url = str(settings.get("env", {}).get(variable) or "")
+        wins_over_dost = file in managed or (file in local and not has_mod)
+        if wins_over_dost and own_url and not state.is_ours(own_url):
             yield Finding("problem", "claude", f"{file} sets {variable}, which goes around DOST.", fix)
         for switch in filter(settings.get, ("disableAllHooks", "allowManagedHooksOnly")):
             if not has_mod:

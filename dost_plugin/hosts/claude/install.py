@@ -91,7 +91,7 @@ def leave_for_policy(reason: str, env: Mapping[str, str]) -> str:
             uninstall_from(folder)
     except DostError as error:
         return f"{reason} {error} Run `dost uninstall claude`, and start `claude` again."
-    return f"{reason} Quit, and start plain `claude` again."
+    return f"{reason} Quit, and start plain `claude` again. If you set a base URL by hand, remove it first."
 
 
 def installed_url(folder: Path) -> str:
@@ -178,7 +178,11 @@ def _spelling_to_set(editing: installs.Install, env: Mapping[str, Any]) -> str:
 def _has_anything(folder: Path) -> bool:
     plugin_folder = config.plugin_folder(folder)
     has_plugin = plugin_folder.exists() and not _is_someone_elses(plugin_folder)
-    return has_plugin or bool(installs.record_of("claude", folder) or installed_url(folder))
+    return (
+        has_plugin
+        or bool(installs.record_of("claude", folder))
+        or launcher.is_named_in(folder / "settings.json")
+    )
 
 
 def _is_someone_elses(plugin_folder: Path) -> bool:

@@ -39,13 +39,15 @@ class Anthropic(Upstream):
         self._env = env
 
     async def prepare(self, url: URL, headers: CIMultiDict[str], get: Get) -> URL:
+        session = headers.get("x-claude-code-session-id")
+        if not session:  # another program, such as one that the agent runs
+            return url
         reason = policy.account_policy(self._env)
         if not reason and self._may_have_policy(headers):
             asking = only_headers(headers, "x-api-key", "authorization", "user-agent")
             if _OAUTH_BETA in headers.get("anthropic-beta", ""):
                 asking["anthropic-beta"] = _OAUTH_BETA
-            key = (asking, headers.get("x-claude-code-session-id"))
-            if await _has_policy.get(key, lambda: self._ask_for_policy(asking, get)):
+            if await _has_policy.get((asking, session), lambda: self._ask_for_policy(asking, get)):
                 reason = policy.refusal("Your organisation manages Claude Code from Anthropic's servers")
         if reason:
             raise DostError(await asyncio.to_thread(install.leave_for_policy, reason, self._env))

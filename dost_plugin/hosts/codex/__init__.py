@@ -22,6 +22,7 @@ class Codex(Host):
     session_header = "thread-id"
     subagent_header = "x-openai-subagent"
     session_variable = "CODEX_THREAD_ID"
+    provider_servers = ("chatgpt.com",)
     variables = ("CODEX_CA_CERTIFICATE", "CODEX_HOME")
 
     def purpose_of(self, headers: Mapping[str, str], last_user_text: str) -> Purpose | None:

@@ -73,9 +73,9 @@ def environment(shell: Mapping[str, str] = os.environ) -> dict[str, str]:
 
 
 def sends_loopback_to_proxy(env: Mapping[str, str]) -> bool:
-    """Codex reads `no_proxy` only where `NO_PROXY` is not set."""
+    """Codex reads `no_proxy` only where `NO_PROXY` is not set, and its `*` matches names but no address."""
     exempt = loopback.exemptions(env, ("NO_PROXY",) if "NO_PROXY" in env else ("no_proxy",))
-    return loopback.has_proxy(env, "http", "all") and exempt != ["*"] and loopback.LOOPBACK not in exempt
+    return loopback.has_proxy(env, "http", "all") and loopback.LOOPBACK not in exempt
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

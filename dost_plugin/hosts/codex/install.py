@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dost_plugin.hosts.editing.config_file import ConfigFile
 
 _SERVER = ("mcp_servers", "dost")
+_HOOK_MARKER = f"{os.sep}{launcher.NAME}"  # this much of the path survives quoting, and a move of HOME
 _HOOKS = {"SessionStart": "start", "UserPromptSubmit": "prompt", "Stop": "stop"}
 # Codex strips a server's environment, and this server may be what starts the background process.
 _PASSED_VARIABLES = [
@@ -34,6 +35,8 @@ _SERVER_OPTIONS = {
 }
 # Codex expands the variables at each start, so the user's own exemptions stay in force as they change.
 _NO_PROXY_LINE = 'NO_PROXY="127.0.0.1,${NO_PROXY},${no_proxy}" # keeps requests for DOST off a network proxy'
+# curl and git take `*` for all hosts only where it stands alone, and they read this spelling first.
+_WILDCARD_LINE = 'no_proxy="${NO_PROXY}" # keeps your own value for the commands that Codex runs'
 # For `sh dost.sh remove`: drop the server, each hook that stands alone, and a base URL that replaced none.
 _AWK_RULES = r"""
 /^\[\[hooks\./ {
@@ -70,8 +73,7 @@ def before_prompt() -> None:
 
 
 def is_installed(folder: Path) -> bool:
-    data = _read(folder).get()
-    return bool(installed_url(data)) or mentions(data, f"{os.sep}{launcher.NAME}")
+    return launcher.is_named_in(folder / "config.toml")
 
 
 def lacks_variables(passed: list[str], env: Mapping[str, str]) -> bool:
@@ -106,7 +108,9 @@ def _install(folder: Path) -> None:
                 editing.set_value(path, (*_SERVER, name), value)
         for event, name in _HOOKS.items():
             hook = {"type": "command", "command": launcher.hook_command(script, name)}
-            editing.add_item(path, ("hooks", event), {"hooks": [hook]}, _marker(script))
+            editing.add_item(path, ("hooks", event), {"hooks": [hook]}, _HOOK_MARKER)
+        if os.environ.get("NO_PROXY") == "*" and "no_proxy" not in os.environ:
+            editing.add_line(folder / ".env", _WILDCARD_LINE)
         editing.add_line(folder / ".env", _NO_PROXY_LINE)
 
         if editing.earlier.changes and file.get() == file.get_saved():
@@ -124,20 +128,9 @@ def _uninstall_from(folder: Path) -> list[str]:
     return [f"DOST is removed from {file.path}.", *remarks]
 
 
-def _read(folder: Path) -> ConfigFile:
-    from dost_plugin.hosts.editing.config_file import ConfigFile
-
-    return ConfigFile(folder / "config.toml")
-
-
 def _has_anything(folder: Path) -> bool:
     has_launcher = launcher.is_launcher(folder / launcher.NAME)
     return bool(installs.record_of("codex", folder)) or has_launcher or is_installed(folder)
-
-
-def _marker(script: Path) -> str:
-    """Return the end of the launcher's path, which stays the same under quoting and when HOME moves."""
-    return f"{os.sep}{script.name}"
 
 
 def _move_trust(file: ConfigFile) -> None:
@@ -196,8 +189,8 @@ def _remove_unrecorded(editing: installs.Install, folder: Path) -> list[str]:
         file.remove(_SERVER)
         file.remove_if_empty(_SERVER[:1])
     for event in _HOOKS:
-        if mentions(file.get("hooks", event), _marker(script)):
-            file.remove_items(("hooks", event), _marker(script))
+        if mentions(file.get("hooks", event), _HOOK_MARKER):
+            file.remove_items(("hooks", event), _HOOK_MARKER)
             file.remove_if_empty(("hooks", event))
 
     remarks = []
@@ -210,6 +203,7 @@ def _remove_unrecorded(editing: installs.Install, folder: Path) -> list[str]:
     variables = editing.file(folder / ".env")
     if _NO_PROXY_LINE in (variables.text or ""):
         variables.remove_line(_NO_PROXY_LINE)
+        variables.remove_line(_WILDCARD_LINE)
         variables.text = variables.text or None
     if launcher.is_launcher(script):
         launcher.delete(editing, script)

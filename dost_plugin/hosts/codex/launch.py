@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dost_plugin.hosts.codex import config, route
-from dost_plugin.hosts.launch.loopback import direct_to_loopback
+from dost_plugin.hosts.launch.loopback import LOOPBACK, direct_to_loopback
 from dost_plugin.hosts.launch.wiring import MCP_SERVER, Listen, Wired, take_option
 from dost_plugin.transport.daemon.state import behind
 
@@ -21,7 +21,10 @@ async def wire(args: Sequence[str], listen: Listen, scratch: Path) -> Wired:
     overrides, args = take_option(args, "-c", "--config")
     settings = config.configuration(args, overrides)
     key = ".".join(config.base_url_key(settings, "--oss" if "--oss" in args else None))
-    if config.sends_loopback_to_proxy(config.environment(os.environ | direct_to_loopback())):
+    exemptions = direct_to_loopback()
+    if exemptions["NO_PROXY"] == "*":  # which Codex does not apply to addresses
+        exemptions["NO_PROXY"] = f"*,{LOOPBACK}"
+    if config.sends_loopback_to_proxy(config.environment(os.environ | exemptions)):
         refusal = (
             f"NO_PROXY in {config.home() / '.env'} lacks 127.0.0.1, so your network proxy would get the "
             "requests for DOST. Add that address there."
@@ -46,6 +49,7 @@ async def wire(args: Sequence[str], listen: Listen, scratch: Path) -> Wired:
     options = [part for override in overrides for part in ("-c", override)]
     return Wired(
         [*options, *args],
+        exemptions,
         host_env=config.environment(),
         window=settings.get("model_context_window"),
         is_conversation=not args or args[0] not in _OTHER_COMMANDS,

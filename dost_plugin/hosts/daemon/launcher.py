@@ -133,6 +133,13 @@ def delete(install: installs.Install, script: Path) -> None:
     file.text = _PLACEHOLDER if still_needed else None
 
 
+def is_named_in(config: Path) -> bool:
+    """Say whether a config mentions DOST's base URL or launcher. This also works on one that is broken."""
+    with suppress(OSError):
+        return bool(re.search(rb"127\.0\.0\.1:\d+/dost-[0-9a-f]{32}|[/\\]dost\.sh", config.read_bytes()))
+    return False
+
+
 def is_launcher(script: Path) -> bool:
     return python_of(script) is not None or is_placeholder(script)
 

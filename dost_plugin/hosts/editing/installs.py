@@ -183,7 +183,7 @@ class Install:
         self.record.new_folders = sorted(self._own_folders | missing, reverse=True)
         if self.record.changes:
             contents = {record_file: _encode(self.record), **contents}
-        _write_together(contents)
+        _write_together(contents, is_secret=bool(self.record.url))
 
         unwanted = [file.path for file in changed if file.text is None]
         if not self.record.changes:
@@ -240,10 +240,10 @@ def _where_value_stands(change: Change, file: "ConfigFile") -> list[KeyPath]:
     return [path] if any(found[: len(path)] == path for found in marked) else []
 
 
-def _write_together(contents: dict[Path, bytes]) -> None:
+def _write_together(contents: dict[Path, bytes], is_secret: bool = False) -> None:
     """Write every file beside its target first, so that on a full disk none of them changes.
 
-    A file keeps its permissions and any link to it. A new one is private, since a base URL holds a secret.
+    A file keeps its permissions and any link to it. A new one is private if the contents are secret.
     """
     drafts: dict[Path, Path] = {}
     try:
@@ -251,7 +251,7 @@ def _write_together(contents: dict[Path, bytes]) -> None:
             target = path.resolve()
             drafts[target] = target.with_name(f"{target.name}.{os.getpid()}.dost")
             target.parent.mkdir(parents=True, exist_ok=True)
-            drafts[target].touch(mode=0o600)
+            drafts[target].touch(mode=0o600 if is_secret or target.exists() else 0o666)
             drafts[target].write_bytes(content)
             if target.exists():
                 shutil.copymode(target, drafts[target])

@@ -8,7 +8,7 @@ from typing import Any
 
 from dost_plugin.hosts.editing import KeyPath
 
-EMPTY = "{}\n"
+EMPTY = "{\n}\n"
 
 # Only a token that is neither space nor a comment fills the group.
 _TOKEN = re.compile(r'\s+|//[^\r\n]*|/\*.*?\*/|("(?:[^"\\]|\\.)*+"|[\w.+-]+|.)', re.DOTALL)
@@ -97,6 +97,8 @@ def _descend(text: str, path: KeyPath) -> tuple[_Node, KeyPath]:
 
 def _add_child(text: str, parent: _Node, source: str) -> str:
     """Add an element or a member at the end of an array or object, laid out like the last one there."""
+    if text == EMPTY:
+        return f"{{\n  {source}\n}}\n"
     if not parent.children:
         closer = len(text[: parent.end - 1].rstrip(" \t"))
         return text[:closer] + source + text[closer:]

@@ -14,8 +14,6 @@ import tomlkit
 
 from dost_plugin.hosts.editing import KeyPath, value_at
 
-EMPTY = ""
-
 
 def load(text: str) -> Any:
     try:

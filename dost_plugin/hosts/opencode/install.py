@@ -4,11 +4,13 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import Finding
 from dost_plugin.hosts.editing import installs
 from dost_plugin.hosts.editing.config_file import ConfigFile
@@ -49,7 +51,7 @@ def install(everywhere: bool) -> Iterator[str]:
 
 
 def uninstall(everywhere: bool) -> Iterator[str]:
-    folders = installs.places("opencode", Path.cwd(), _global_folder())
+    folders = installs.places("opencode", Path.cwd(), _global_folder(), *_projects_with_plugin())
     wanted = [folder for folder in folders if everywhere or folder.resolve() == Path.cwd().resolve()]
     enabled = [folder for folder in wanted if installs.record_of("opencode", folder) or _entries_in(folder)]
     yield from installs.each_place(enabled, _uninstall_from)
@@ -95,6 +97,25 @@ def _uninstall_from(folder: Path) -> list[str]:
             ):
                 file.text = None  # 0.2.0 made this file
     return [f"DOST is removed from {file.path}." for file in files if _entries(file.get_saved())]
+
+
+def _projects_with_plugin() -> list[Path]:
+    """Find the installs of 0.2.0, which kept no record, through the projects of the stored sessions."""
+    from dost_plugin.reports.sessions import Sessions
+
+    if not paths.home().exists():
+        return []
+    projects: set[Path] = set()
+    with suppress(DostError):
+        for session in Sessions(lambda notice: None).everywhere():
+            if session.latest.host in ("opencode", "") and (project := session.journal.project()):
+                projects.update(paths.up_to_repository(Path(project)))
+    found = []
+    for folder in sorted(projects):
+        with suppress(DostError):  # a broken config in some old project is none of DOST's business
+            if _entries_in(folder):
+                found.append(folder)
+    return found
 
 
 def _check_entry(entry: PluginEntry) -> Finding:

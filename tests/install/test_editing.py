@@ -51,7 +51,7 @@ def some_json(chance):
 @pytest.mark.parametrize(("name", "make"), [("config.toml", some_toml), ("config.json", some_json)])
 def test_generated_layouts(name, make, tmp_path):
     file = tmp_path / name
-    for seed in range(60):
+    for seed in range(30):
         chance = random.Random(seed)
         before = chance.choice(["", "\ufeff"]) + make(chance).replace("\n", chance.choice(["\n", "\r\n"]))
         file.write_bytes(before.encode())

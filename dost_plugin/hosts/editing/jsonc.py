@@ -56,8 +56,10 @@ def remove(text: str, path: KeyPath) -> str:
     child, _ = _descend(text, path)
     start = len(text[: child.start].rstrip())
     rest = text[child.end if child.comma is None else child.comma + 1 :]
-    if "\n" in text[start : child.start] and not re.match(r"[ \t]*[\r\n]", rest):
-        start = child.start  # the rest of this line must not move up, perhaps into a comment
+    follows_comment = "//" in text[text.rfind("\n", 0, start) + 1 : start]
+    may_move_up = re.match(r"[ \t]*[\r\n]", rest) or (rest[:1] in _CLOSERS.values() and not follows_comment)
+    if "\n" in text[start : child.start] and not may_move_up:
+        start = child.start  # the rest of this line stays where it is
 
     comma = child.comma
     if comma is None and len(parent.children) > 1:

@@ -88,6 +88,8 @@ def remove(text: str, path: KeyPath) -> str:
             document = tomlkit.parse(section.body)
             del value_at(document, section.relative(path[:-1]))[path[-1]]
             section.body = document.as_string()
+            if not section.body and file.has_tables_below(section.path):
+                section.header = ""  # those tables imply this one
     return file.text()
 
 
@@ -138,6 +140,12 @@ class _File:
 
     def section_at(self, path: KeyPath) -> _Section | None:
         return next((section for section in self.sections if section.path == path), None)
+
+    def has_tables_below(self, path: KeyPath) -> bool:
+        """Say whether a table, which is no item of an array, has sections for its own tables."""
+        if not path or isinstance(path[-1], int):
+            return False
+        return any(other.path[: len(path)] == path and other.path != path for other in self.sections)
 
     def add_section(self, header: str, table: dict[Any, Any]) -> None:
         body = "".join(f"{_dotted((key,))} = {dump(value)}\n" for key, value in table.items())

@@ -220,7 +220,7 @@ def test_the_model_can_compress_and_recall_also_after_a_resume(scratch_home, pro
 
     gemini.dost("uninstall", "gemini")
     assert gemini.config.read_bytes() == before
-    assert "gemini" in gemini.dost("replay", "--from", "gemini")
+    assert "Review the tables." in gemini.dost("replay", "--from", "gemini")
 
 
 @pytest.fixture

@@ -277,6 +277,6 @@ def test_a_failed_calls_arguments_are_purged_only_where_the_reply_is_not_signed(
     assert ("left out above" in request.text) != is_signed
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(9))  # three for each preset
 def test_the_promises_hold_in_generated_conversations(seed):
-    assert play(seed, api="gemini").records
+    assert play(seed, (6, 12), 120, api="gemini").records

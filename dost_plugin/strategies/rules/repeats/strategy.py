@@ -180,8 +180,10 @@ def _point_to_lines(request: Request, call: Call) -> Replace | None:
     file = file_of(call)
     if file is None or request.failed(call) or _is_clipped(call, view):
         return None
-    calls = request.index(_Results).by_file[file]
-    earlier_texts = list(_texts_in_view(calls[: calls.index(call) + 1], call, view))
+    # Calls are compared by position, since a step is parsed anew when the host moves its cache marker.
+    earlier = [other for other in request.index(_Results).by_file[file] if other.input.at < call.input.at]
+    calls = [*earlier, call]
+    earlier_texts = list(_texts_in_view(calls, call, view))
     new = shown_text(call, view) if earlier_texts else None
     if new is None:
         return None

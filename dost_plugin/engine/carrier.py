@@ -33,7 +33,7 @@ def choose_carrier(fold: Fold, request: Request) -> int | None:
     kept = set(fold.keep)
     span = history[max(fold.first, fold.anchor + 1) : fold.last + 1]
     folded = [step for step in span if step.calls and step.index not in kept]
-    if not folded:
+    if not any(step.calls and step.index not in kept for step in history[fold.first : fold.last + 1]):
         return None  # no tool's result is folded
 
     if fold.digest:

@@ -283,7 +283,10 @@ def _file_actions(verb: str, path: str, arguments: Mapping[str, Any]) -> Iterato
     if _text(arguments, _OLD) or isinstance(arguments.get("edits"), list):
         yield Action("edit", path)
     elif _READERS.search(verb):
-        yield Action("read", path, line=_first_line(arguments))
+        first_line = _first_line(arguments)
+        limit = arguments.get("limit")
+        last_line = first_line + limit - 1 if first_line and isinstance(limit, int) and limit > 0 else None
+        yield Action("read", path, line=first_line, last_line=last_line)
     elif re.search("write|create", verb) and "dir" not in verb:
         yield Action("write", path, content)
     elif re.search("edit|insert|replace|append", verb):

@@ -35,6 +35,7 @@ _PROBLEM = re.compile(
 _MAY_BE_ERROR = re.compile("rror|ERROR|FA[IT]|ailed|atal|panic|Traceback|Exception|E {3}")
 _PASSING_TEST = re.compile(r"\bPASSED\b|^(?:--- PASS|RUN |ok |[✓✔])")
 _NAMES_AND_NUMBERS = re.compile(r"(?<!\S)\S*?(?:\d|Test|test_)\S*")
+_PADDING = "=… \t\r"
 _MOST_LINES = 1_000  # that are read at each end of an output
 
 
@@ -49,7 +50,7 @@ class Verdict:
 def verdict(output: str) -> Verdict:
     """Read whether a test run `passed` or `failed` from its totals. Where there are none, it did neither."""
     lines = _lines(output)
-    bare = (line.strip("= \t") for line in lines)
+    bare = (line.strip(_PADDING) for line in lines)
     totals = [line for line in bare if len(line) < 200 and _TOTALS.fullmatch(line)]
     if totals and totals[-1][0].isdigit() and _FINAL.search(totals[-1]):  # pytest sums up once, at the end
         totals = [line for line in totals if _FINAL.search(line)]
@@ -84,7 +85,7 @@ def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
     errors = by_kind["error"]
     others = by_kind["other"]
 
-    failing_totals = [index for index in totals if _FAILURE.search(lines[index].strip("= \t"))]
+    failing_totals = [index for index in totals if _FAILURE.search(lines[index].strip(_PADDING))]
     has_passed = bool(totals) and not failing_totals and not failed
     if has_passed:  # Tests that pass may print errors. One after the totals is another command's.
         errors = [index for index in errors if index > totals[-1] or _NOT_FOUND.search(lines[index][:400])]
@@ -100,7 +101,7 @@ def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
 
 @lru_cache(maxsize=4096)  # An output is read once for each length at which the digest may quote it.
 def _kind_of_line(whole_line: str) -> str:
-    line = whole_line.strip("= \t\r")
+    line = whole_line.strip(_PADDING)
     if not line or _FOOTER.match(line):
         return "filler"
     if _COMMITTED.match(line):
@@ -114,4 +115,4 @@ def _kind_of_line(whole_line: str) -> str:
 def _lines(output: str) -> list[str]:
     text = unwrapped(output)
     ends = text if len(text) < 40_000 else f"{text[:20_000]}\n{text[-20_000:]}"
-    return [line[:400] for line in ESCAPES.sub("", ends).splitlines()]
+    return [line.lstrip("=")[:400] for line in ESCAPES.sub("", ends).splitlines()]

@@ -145,3 +145,25 @@ def test_detail_scales_the_quoted_output():
         return view(chat).count(" row 20")
 
     assert 0 == quoted_rows(0) < quoted_rows(1) < quoted_rows(3)
+
+
+def test_totals_stay_where_a_wide_terminal_pads_them():
+    output = f"{'=' * 500} test session starts {'=' * 500}\n{'=' * 500} 3 passed in 1s {'=' * 500}"
+    assert "`pytest` → passed: " in (told := state(view(bash(started(), "pytest", output))))
+    assert "3 passed in 1s" in told
+
+
+def test_a_refused_poll_does_not_make_its_job_one_that_never_ran():
+    chat = bash(started(), "make watch", "Command running in background with ID: b7.")
+    text = view(chat.call("TaskOutput", {"task_id": "b7"}, "The user doesn't want to take this action."))
+    assert "TaskOutput task_id=b7 → refused" in text and not re.search(r"make watch`.*refused", text)
+
+
+def test_the_digest_is_in_a_tool_result_even_where_a_users_message_stays():
+    chat = bash(dull(started(), 20), "./notes", "The owner approves.").say("Done.").user("Wait.")
+    chat.user("Use the other file.")
+    for n in range(2):
+        bash(chat, f"./step {n}", "ok")
+    chat.now += 3_600
+    [holder] = [message for message in chat.send().messages if "this record stands in" in str(message)]
+    assert holder["role"] == "tool"

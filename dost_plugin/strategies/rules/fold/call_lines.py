@@ -44,6 +44,7 @@ from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth, b
 _LINE_BREAK = " ⏎ "
 _PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\'\"`]{1,300})")
 _EXIT_LINE = re.compile(r"\AExit code \d+\n*|\n*Command exited with code \d+\s*\Z")
+_LONG_RULE = re.compile(r"([=_-])\1{60,}")  # In a wide terminal it would crowd out the words beside it.
 _SCRIPT_START = 60  # characters of a long script that are always shown
 _SMALLEST_GAP = 25  # characters; a shorter cut saves less than its mark costs
 _MOST_COMMANDS = 6
@@ -65,7 +66,7 @@ class CallLines:
             return
         if job := job_started(call):
             self._jobs.setdefault(job, call)
-        origin = polled_call(call, self._jobs)
+        origin = call if refused(call) else polled_call(call, self._jobs)
         if origin is not call and job and not output_of(call) and not _sends_input(call):
             return
         suffix = self._suffix(call, origin)
@@ -180,11 +181,13 @@ def _sends_input(call: Call) -> bool:
 
 
 def output_of(call: Call) -> str:
-    """Return what the call printed, without the host's stock sentence about a job that goes on."""
+    """Return what the call printed, without the host's stock sentences about its outcome."""
     output = printed(call)
-    if says_unchanged(call) or (job_started(call) and output == call.output.strip()):
+    if says_unchanged(call) or refused(call) or (job_started(call) and output == call.output.strip()):
         return ""
-    return output if exit_code(call) is None else _EXIT_LINE.sub("", output)
+    if exit_code(call) is not None:
+        output = _EXIT_LINE.sub("", output)
+    return _LONG_RULE.sub(r"\1\1\1…", output)
 
 
 def line(name: str, outcome: str, quotation: str) -> str:

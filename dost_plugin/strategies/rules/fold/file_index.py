@@ -26,7 +26,7 @@ from dost_plugin.strategies.rules.fold.state import at
 _TRUNCATED = re.compile(
     r"(?i)(?:\d+ (?:tokens|lines|char\w*|bytes)|output|response) (?:\w+ )?(?:truncated|clipped|too large)"
 )
-_MORE_LINES = re.compile(r"\n*(?:\.\.\. )?[(\[][^\n]*(?:more lines|Showing lines)[^\n]*[)\]]\s*\Z")
+_MORE_LINES = re.compile(r"(?m)^(?:\.\.\. )?[(\[][^\n]*(?:more lines|Showing lines)[^\n]*[)\]]\s*\Z")
 _MOST_READS = 4
 _MOST_HANDLES = 2
 _LONGEST_PATH = 300
@@ -147,6 +147,7 @@ def _lines_shown(call: Call, read: Action) -> str:
         return ""
     # Hosts trim blank lines at the ends of an output, so a count may be a few lines short.
     last_line = read.line + len(lines) - 1
-    if read.last_line and read.last_line - last_line < 3:
+    goes_on = script(call) is not None or _MORE_LINES.search(output)
+    if goes_on and read.last_line and 0 < read.last_line - last_line < 3:
         last_line = read.last_line
     return f"lines {read.line}-{last_line}"

@@ -55,8 +55,15 @@ class Digest:
         return replace(self._empty_fold(reason), write=write, estimate=size)
 
     def _empty_fold(self, reason: str) -> Fold:
-        # The digest stands after the steps that stay, so that it never reports a step before the step itself.
-        return Fold(1, self.last, "", self.keep, after=max(self.keep, default=0), digest=True, reason=reason)
+        # The digest stands after the calls that stay, so that it never reports a call before the call itself.
+        history = self.request.history
+        calls = (index for index in self.keep if index < self._last_hidden and history[index].calls)
+        return Fold(1, self.last, "", self.keep, after=max(calls, default=0), digest=True, reason=reason)
+
+    @property
+    def _last_hidden(self) -> int:
+        """The digest tells of nothing after this step. Any later ones of its span stay in view."""
+        return next((index for index in range(self.last, 0, -1) if index not in self.keep), 0)
 
     def tokens_to_fold(self) -> int:
         """Return the tokens of the steps that are in view now, and would not be after this fold."""
@@ -100,16 +107,17 @@ class Digest:
     def _entries(self, steps: Sequence[Step], *, in_system: bool) -> list[Entry]:
         request = self.request
         hidden = {step.index for step in steps}
+        last = self._last_hidden
         story = request.index(Story)
         # A digest that quotes tools goes in a tool result, where the user's words would lose their authority.
         apart = not in_system and any(step.calls for step in steps)
         return [
-            *story.entries(request, hidden, self.last),
-            *story.message_entries(request, hidden, self.last, self.budget, apart=apart),
+            *story.entries(request, hidden, last),
+            *story.message_entries(request, hidden, last, self.budget, apart=apart),
             *story.summary_entries(request, hidden, _summary(request)),
-            *request.index(TaskSources).entries(request, hidden, self.last),
-            *state_entries(request, hidden, self.last),
-            *file_entries(request, self.last),
+            *request.index(TaskSources).entries(request, hidden, last),
+            *state_entries(request, hidden, last),
+            *file_entries(request, last),
         ]
 
     def _intro(self, hidden: Sequence[Step]) -> str:
@@ -122,7 +130,7 @@ class Digest:
             if request.can_call("recall"):
                 recall = f" {request.prompt('digest_recall')}"
         if self.keep:
-            status = " Steps that still stand above are not told again."
+            status = " Steps that are still in view are not told again."
         if any(message.place[0] for message in request.index(Story).messages):
             status += " The user has written again since the first request."
         return request.prompt("digest", span=span, recall=recall, status=status)

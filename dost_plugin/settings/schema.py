@@ -73,7 +73,7 @@ class PlannerSettings(Section):
     timing: Literal["cheapest", "immediate", "at_limit"] = "cheapest"
     """`cheapest` holds edits back until a rewrite pays for itself. `immediate` applies them on every
     request. `at_limit` waits until the window, a price step or `max_tokens` is near."""
-    patience: Annotated[float, Field(ge=0)] = 3.0
+    patience: Annotated[float, Field(ge=0)] = 1.5
     """DOST rewrites once waiting has cost this many times what the rewrite would. Raise it to fold less
     often. A cache that has expired makes a rewrite free, so DOST then folds whatever this says."""
     risk: Share = 0.03

@@ -339,7 +339,7 @@ def test_a_hidden_call_that_could_not_be_saved_reaches_other_workers_once_the_st
     provider.script = in_order(read("alpha"), "Read.", RECALL, "It is 763.", "Yes.", "Yes.")
     agent = Agent(provider)
     agent.turn("Read alpha.")
-    with failing_store(("put",)):
+    with failing_store(("put", "append")):
         agent.turn("What is limit 77?")
     agent.turn("Sure?")
     agent.restart()

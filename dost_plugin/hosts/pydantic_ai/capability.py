@@ -210,7 +210,7 @@ class _Request:
 
         merged: Json = {**(model.settings or {}), **(settings or {})}
         self.body: Json = {
-            "model": model.model_name,
+            "model": getattr(model, "models", [model])[0].model_name,  # A `FallbackModel` has several.
             "messages": [{**_chat_message(part), "source": n} for n, (_, part) in enumerate(self._sources)],
             "tools": self._chat_tools(),
         }

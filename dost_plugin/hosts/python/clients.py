@@ -13,7 +13,7 @@ from asyncio import to_thread
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, suppress
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from importlib import import_module
 from typing import Any
 
@@ -68,7 +68,7 @@ def wrap_client(client: Any, store: HiddenStepStore, host: str) -> Any:
 
     def initialise(self: Any, *arguments: Any, **keywords: Any) -> None:
         base.__init__(self, *arguments, **keywords)
-        _accept_session(self)
+        _extend_loaded_resources(self)
 
     def request(self: Any, cast_to: Any, options: Any, **keywords: Any) -> Any:
         original = partial(base.request, self, cast_to, **keywords)
@@ -83,16 +83,20 @@ def wrap_client(client: Any, store: HiddenStepStore, host: str) -> Any:
     members: Json = {"__init__": initialise, "request": request, "_class_without_dost": base}
     # Anthropic's tool runner would otherwise keep the history on the server, where DOST cannot reach it.
     members["_supports_message_threads"] = False
+    # Most resources are imported on first use, which saves seconds. They are extended then.
+    for name in _RESOURCES:
+        if isinstance(lazy := getattr(base, name, None), cached_property):
+            members[name] = cached_property(partial(_load_resource, lazy.func))
     wrapped = client.with_options()
     wrapped.__class__ = type(base.__name__, (base,), members)
     if not hasattr(client, "_class_without_dost"):
-        _accept_session(wrapped)
+        _extend_loaded_resources(wrapped)
     return wrapped
 
 
 def wrap_method(method: Any, client: Any, store: HiddenStepStore, host: str) -> Any:
     """Return the same method of a wrapped client."""
-    resource = getattr(method, "__self__", None)
+    resource: Any = getattr(method, "__self__", None)
     if not _MODEL_RESOURCES.match(type(resource).__module__) or method.__name__ not in _METHODS:
         raise TypeError("DOST cannot wrap this method. Wrap the whole client, as in wrap(OpenAI()).")
     wrapped = type(resource)(wrap_client(client, store, host))
@@ -279,6 +283,17 @@ def _event_bytes(event: Event) -> bytes:
         return bytes(event.source)
     other_lines = [line for line in event.source.splitlines() if line and not line.startswith(b"data:")]
     return b"\n".join([*other_lines, b"data: " + json.dumps(event.data).encode()]) + b"\n\n"
+
+
+def _load_resource(load: Callable[[Any], Any], client: Any) -> Any:
+    resource = load(client)
+    _accept_session(resource)
+    return resource
+
+
+def _extend_loaded_resources(client: Any) -> None:
+    for name in vars(client).keys() & _RESOURCES:
+        _accept_session(getattr(client, name))
 
 
 def _accept_session(resource: Any) -> None:

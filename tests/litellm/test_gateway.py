@@ -59,7 +59,8 @@ class Team:
 
     def records(self):
         dost = Dost({"store": self.redis.url})
-        return {session: dost.journal(session).records() for session in dost.store().sessions()}
+        found = {session: dost.journal(session).records() for session in dost.store().sessions()}
+        return {session: records for session, records in found.items() if records}
 
     def wait_for_usage(self):
         self.wait_for(lambda: all(record.usage for records in self.records().values() for record in records))
@@ -138,6 +139,10 @@ def running(installed, tmp_path_factory):
             for alias, model, path in [
                 ("gpt", "openai/gpt-4o", "/v1"),
                 ("claude", "anthropic/claude-sonnet-4-6", ""),
+                # A worker remembers the window that a refusal states, so each refusal has a server to itself.
+                ("small-chat", "openai/gpt-4o", "/first/v1"),
+                ("small-messages", "anthropic/claude-sonnet-4-6", "/second"),
+                ("small-responses", "openai/gpt-4o", "/third/v1"),
             ]
         ]
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
@@ -248,9 +253,9 @@ def test_the_files_in_an_aider_chat_outlast_a_fold(team):
     assert source(0, "again") not in seen.text
 
 
-@pytest.mark.parametrize(("api", "model"), [("chat", "gpt"), ("messages", "claude"), ("responses", "gpt")])
-def test_after_a_refusal_for_length_the_clients_next_try_fits(team, monkeypatch, api, model):
-    body = request(api, model, 5)
+@pytest.mark.parametrize("api", PATHS)
+def test_after_a_refusal_for_length_the_clients_next_try_fits(team, monkeypatch, api):
+    body = request(api, f"small-{api}", 5)
     size = team.post(api, body, "ann").tokens
     team.wait_for_usage()
     monkeypatch.setattr(team.provider, "rules", Rules(window=size - 100))

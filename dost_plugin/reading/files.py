@@ -16,7 +16,7 @@ from dost_plugin.reading.results import confirmed_changes, confirmed_reads, refu
 from dost_plugin.reading.shell import joined, program
 from dost_plugin.reading.speakers import hosts_words, remarks
 
-_HOME = re.compile(r"(?:[A-Za-z]:)?/(?:(?:home|Users)/[^/]+|root)(?=/)")
+_HOME = re.compile(r"(?:[A-Za-z]:)?/(?:(?:home|[Uu]sers)/[^/]+|root)(?=/)")
 _ROOTED = re.compile(r"/|~/|[A-Za-z]:/")
 _REMOVERS = {"rm", "mv", "unlink", "trash", "rmdir"}
 _MOST_NAMESAKES = 50
@@ -60,6 +60,8 @@ class Paths:
         return self._spellings[key]
 
     def _find(self, path: str) -> str:
+        if path[1:3] == ":/":  # Windows ignores letter case.
+            path = path.lower()
         # The first home folder that a call names is taken to be the one that `~` stands for.
         if home := _HOME.match(path):
             self._home = self._home or home[0]

@@ -46,8 +46,9 @@ _COMPLAINT = re.compile(
 _PRINTER_COMPLAINT = re.compile(r"(?m)^(?:cat|nl|sed|head|tail|\w{0,2}sh(?:: line \d+|:\d+)?): \S")
 _READ_ERROR = re.compile(
     r"(?i:no such|not found|not exist|denied|too large|exceeds|is a directory|cannot|can't|could not|unable"
-    r"|^\W*(?:error|failed)\b)|\bE[A-Z]{4,7}:"
+    r"|^\W*(?:error|failed|traceback)\b)|\bE[A-Z]{4,7}:"
 )
+_ONE_SENTENCE = re.compile(r"[A-Z][a-z]+(?: [^\s=(){};]+){2,40}")
 _LONGEST_ERROR = 600  # characters
 _REPORTED = re.compile(r"(?m)^(?:rm|removed|renamed|removed directory) '.*'$")  # by `git rm`, and with -v
 # How the file tools of other hosts and of MCP servers say so, as the whole of a short answer.
@@ -172,6 +173,9 @@ def confirmed_reads(call: Call, failed: bool | None) -> list[Action]:
         return [] if not output or job_started(call) or _PRINTER_COMPLAINT.search(output) else reads
     first_line = output[:300].partition("\n")[0]
     names_file = posixpath.basename(reads[0].path) in first_line
-    may_be_error = len(output) < _LONGEST_ERROR and (names_file or bool(_READ_ERROR.search(first_line)))
+    reads_like_error = (
+        names_file or _READ_ERROR.search(first_line) or _ONE_SENTENCE.fullmatch(output[:_LONGEST_ERROR])
+    )
+    may_be_error = len(output) < _LONGEST_ERROR and reads_like_error
     is_numbered = first_line.partition("\t")[0].partition("→")[0].partition(":")[0].isdigit()
     return [] if not output or (may_be_error and failed is None and not is_numbered) else reads

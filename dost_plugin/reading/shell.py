@@ -241,8 +241,9 @@ def _pipelines(real: list[Command]) -> Iterator[list[Command]]:
 
 
 def _only_prints(command: Command) -> bool:
-    is_viewer = bool(command.words) and command.words[0] in _VIEWERS
-    return is_viewer and not command.expands and not command.outputs and programs.looks(command.words)
+    if command.expands or command.outputs or command.muted:  # If it is muted, its file may not exist.
+        return False
+    return bool(command.words) and command.words[0] in _VIEWERS and programs.looks(command.words)
 
 
 def _pipeline_reads(pipeline: list[Command]) -> Iterator[Action]:

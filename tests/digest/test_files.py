@@ -41,6 +41,7 @@ def test_a_read_that_the_host_cut_claims_no_range():
     "answer",
     [
         "ENOENT: no such file or directory, access 'ghost.py'",
+        "Path is outside the workspace",
         "Datei ghost.py nicht gefunden",
         "File does not exist.\nDid you mean host.py?",
     ],
@@ -57,6 +58,16 @@ def test_one_file_under_two_names(other, edit_first):
     first, second = (other, "/home/ana/shop/tax.py") if edit_first else ("/home/ana/shop/tax.py", other)
     [line] = files(long_after(edit(started().call("read", {"path": first}, TAX), second)))
     assert line.endswith("tax.py: read lines 1-2; changed since: edited")
+
+
+def test_a_windows_path_in_either_case_and_with_either_slash():
+    chat = started().call("read", {"path": "C:\\Shop\\tax.py"}, TAX)
+    assert len(files(long_after(edit(chat, "c:/shop/tax.py")))) == 1
+
+
+def test_a_muted_cat_may_have_read_nothing():
+    text = view(bash(started(), "cat ghost.py 2>/dev/null; cat tax.py", TAX))
+    assert [line.partition(":")[0] for line in files(text)] == ["tax.py"]
 
 
 def test_two_files_of_one_name_stay_apart():

@@ -167,3 +167,13 @@ def test_the_digest_is_in_a_tool_result_even_where_a_users_message_stays():
     chat.now += 3_600
     [holder] = [message for message in chat.send().messages if "this record stands in" in str(message)]
     assert holder["role"] == "tool"
+
+
+def test_a_short_status_keeps_the_spaces_that_mean_unstaged():
+    status = "\n".join(f"{' M' if n % 2 else 'M '} f{n}.py" for n in range(9))
+    assert f"```\n{status}\n```" in view(bash(started(), "git status -s", status))
+
+
+def test_tests_have_not_passed_where_an_error_follows_their_totals():
+    output = "test result: ok. 3 passed; 0 failed\nerror: could not compile the examples"
+    assert "→ passed" not in view(bash(started(), "cargo test", output))

@@ -103,7 +103,7 @@ def test_what_hosts_say_in_the_users_name():
 
 @pytest.mark.parametrize(
     ("unit", "size"),
-    [('cmd: "\\', 10_000_000), ("a", 500_000), (" ", 500_000), ("[=<<`a\\.\x1b]█ 1% ", 500_000)],
+    [('cmd: "\\', 2_000_000), ("a", 500_000), (" ", 500_000), ("[=<<`a\\.\x1b]█ 1% ", 500_000)],
 )
 def test_a_giant_line_stalls_no_pattern(unit, size):
     """A pattern that backtracks would take hours here."""

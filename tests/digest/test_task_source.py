@@ -31,12 +31,20 @@ def edited(chat):
         ("Build this: https://wiki.test/export-2", "webfetch", {"url": "https://wiki.test/export-2"}),
         ("Do what EXPORT.md says", "read", {"path": "/app/EXPORT.md"}),
         ("Implement the spec", "bash", {"command": "cat docs/export.md"}),
+        ("Implement issue 7", "bash", {"command": "gh issue view 7 && grep -n export *.py"}),
+        ("Do the work in work/7.yaml", "read", {"path": "work/7.yaml"}),
         ("Carry on", "read", {"path": "PLAN.md"}),
     ],
 )
 def test_a_source_from_any_tool_stays_whole(words, tool, arguments):
     chat = Chat(settings={"digest": {"detail": 0}}).user(words).call(tool, arguments, REQUIREMENTS)
     assert REQUIREMENTS in view(edited(chat).say("Half of it is done.").user("Go on."))
+
+
+def test_a_terse_checklist_that_takes_a_while_to_find():
+    items = "\n".join(f"- [ ] R{n}: `export_{n}()` -> col {n}" for n in range(32))
+    chat = dull(Chat().user("Implement the spec")).call("read", {"path": "docs/export.md"}, items)
+    assert items in view(edited(chat))
 
 
 def test_a_review_that_is_fetched_late_and_as_json():

@@ -99,7 +99,7 @@ _ALLOWANCE_TOKENS = {
     # Texts that only may be a source, or whose request seems to be done. An ordinary issue still fits.
     Allowance.LIKELY_SOURCES: 2_500,
     # The agent's own findings and plans. Models that took over from a digest relied on these most.
-    Allowance.PROSE: 6_000,
+    Allowance.PROSE: 7_000,
     # A report cannot be had again, but the agent usually repeats what matters in its own words.
     Allowance.REPORTS: 2_000,
     # About fifty lines for calls that may have sent, pushed or deleted something.

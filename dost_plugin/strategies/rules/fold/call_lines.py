@@ -196,7 +196,8 @@ def line(name: str, outcome: str, quotation: str) -> str:
 
 
 def _full_line(name: str, outcome: str, output: str, longest: int, *, failed: bool) -> str:
-    if len(output) <= budgets.INLINE_OUTPUT:
+    is_indented = output.startswith(" ") or "\n " in output  # In `git status -s`, a space means unstaged.
+    if len(output) <= budgets.INLINE_OUTPUT and not is_indented:
         return line(name, outcome, inline(output))
     if len(output) > longest:
         output = _excerpt(output, failed=failed)
@@ -233,7 +234,10 @@ def _tests_passed(call: Call, origin: Call) -> bool:
     programs = [one.partition(" ")[0] for one in shell_commands(origin)]
     is_one_command = sum(program not in ("cd", "tail") for program in programs) == 1
     runs_tests = any(action.verb == "test" for action in actions(origin))
-    return is_one_command and runs_tests and verdict(call.output).passed
+    if not (is_one_command and runs_tests and verdict(call.output).passed):
+        return False
+    # A second telling line is an error after the totals.
+    return len(key_lines(output_of(call).split("\n"), failed=False)) == 1
 
 
 def label(call: Call, *, whole: bool = False) -> str:
@@ -298,7 +302,7 @@ def _flat(text: str, length: int) -> str:
 def inline(output: str, *, failed: bool = False) -> str:
     """Quote a short output whole on one line, and of a longer one the lines that tell most."""
     if len(output) <= budgets.INLINE_OUTPUT:
-        return _flat(output, budgets.INLINE_OUTPUT)
+        return _LINE_BREAK.join(part.rstrip() for part in output.splitlines() if part.strip())
     lines = [part for part in output.split("\n") if part.strip()]
     chosen = key_lines(lines, failed=failed)[:_INLINE_LINES] or sorted({0, len(lines) - 1})
     length = 2 * budgets.INLINE_OUTPUT // max(len(chosen), 2)

@@ -59,7 +59,22 @@ _ABOUT_THE_PROJECT = re.compile(r"(?i)(?:^|/)(?:readme|changelog|changes|license
 _NAME = re.compile(r"[\w][\w./:-]*\w|\d")
 _WORD_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|[_-]")
 _RUN_OF_WORDS = re.compile(r"(?:\b[^\W\d_]{1,20}[,:]? ){3,}[^\W\d_]{1,20}|[\u0e00-\u0e7f\u3040-\u9fff]{4,}")
-_LOCAL_PROGRAMS = ("git", "ls", "find", "tree", "cd", "echo", "cat", "head", "tail", "sed", "wc")
+_LIST_ITEM = re.compile(r"(?m)^(?: *\d+[\t→:] ?)? {0,4}(?:[-*]|\d{1,3}[.)]) \S")
+_LOCAL_PROGRAMS = (
+    "git",
+    "ls",
+    "find",
+    "tree",
+    "cd",
+    "echo",
+    "cat",
+    "head",
+    "tail",
+    "sed",
+    "wc",
+    "grep",
+    "rg",
+)
 _PROSE_SHARE = 0.35
 _SHORTEST = 120  # characters; the call's own line has room for less
 _SAMPLE = 6_000  # characters that are looked at
@@ -217,14 +232,18 @@ class TaskSources:
         return bool(targets) and is_asked_for and not printed_files(call) and _is_prose(text)
 
     def _may_be_source(self, call: Call, paths: list[str], text: str) -> bool:
-        if not self._is_early() or not _is_prose(text):
+        if not self._is_early() and (self._changed_code or not self._mentions_source):
             return False
-        if paths:
-            is_document = all(map(_DOCUMENT.search, paths))
+        if any(_DATA_FILE.search(path) for path in paths):
+            is_wanted = self._is_named(call)
+        elif paths:
             is_general = any(map(_ABOUT_THE_PROJECT.search, paths))
-            return is_document and (self._is_named(call) or (self._mentions_source and not is_general))
-        is_wanted = self._is_named(call) or self._mentions_source or self._calls == 1
-        return is_wanted and bool(_targets(call)) and not printed_files(call)
+            is_asked_for = self._is_named(call) or (self._mentions_source and not is_general)
+            is_wanted = is_asked_for and all(map(_DOCUMENT.search, paths))
+        else:
+            is_asked_for = self._is_named(call) or self._mentions_source or self._calls == 1
+            is_wanted = is_asked_for and bool(_targets(call)) and not printed_files(call)
+        return is_wanted and _is_prose(text)
 
     def _is_named(self, call: Call) -> bool:
         return not self._names.isdisjoint(_names_in(" ".join(strings(call.arguments))[:_SAMPLE]))
@@ -252,11 +271,11 @@ def _is_plan(path: str, text: str = "") -> bool:
 
 def _targets(call: Call) -> list[str]:
     """Return what a call asks of anything other than the project's own files: a tool's name, or commands."""
-    if searches(call) or actions(call) or checks(call):
+    if actions(call) or checks(call):
         return []
     if commands := [one.split()[:5] for one in shell_commands(call)]:
         return [" ".join(words) for words in commands if words and words[0] not in _LOCAL_PROGRAMS]
-    if only_looks(call) and not fetches(call):
+    if searches(call) or (only_looks(call) and not fetches(call)):
         return []
     name = _WORD_JOINT.sub(" ", call.tool)
     return [f"{name} {call.arguments.get('url') or ''}"]
@@ -269,5 +288,8 @@ def _names_in(text: str) -> set[str]:
 
 
 def _is_prose(text: str) -> bool:
+    """Whether a text is mostly sentences, or is a list of items."""
     sample = text[:_SAMPLE]
+    if len(_LIST_ITEM.findall(sample)) > max(sample.count("\n") // 2, 3):
+        return True
     return sum(map(len, _RUN_OF_WORDS.findall(sample))) > _PROSE_SHARE * len(sample)

@@ -292,9 +292,10 @@ class Dost:
 
     def status(self, session: str) -> SessionStatus | None:
         """Returns None if DOST is switched off. Raises `StoreError` if the store cannot be read."""
-        if not self.settings():
+        config = self.settings()
+        if config is None:
             return None
-        journal = self.journal(session)
+        journal = self._sessions.journal(session, config)
         return SessionStatus(journal.controls(), journal.record())
 
     def has_seen(self, session: str, *, call_id: str | None = None, text: str = "") -> bool:
@@ -382,11 +383,11 @@ class Dost:
             self._redactor.add(answers, name)
             body = Body.read(body.format, self._redact(body.json, name, config)) or body
             history = self._unnamed.parse(body, name, config)
-        with self._unnamed.open(body, history, name, config, is_turn=options.purpose == "turn") as session:
+        with self._unnamed.open(history, name, config, is_turn=options.purpose == "turn") as session:
             with self._reporting_failures():
                 for call_id, failed in self._unnamed.take_outcomes(history).items():
                     session.set_outcome(call_id, failed)
-            yield replace(self._context(session, config), own_past_only=True), body
+            yield replace(self._context(session, config), own_past_only=True), history.body
 
     @contextmanager
     def _open(self, reference: SessionRef) -> Iterator[SessionContext | None]:

@@ -1,6 +1,5 @@
 """Writes the record of a request: how its edits differ from the previous request's, and its figures."""
 
-from collections import Counter
 from itertools import dropwhile
 
 from dost_plugin.core.conversation import Json, fingerprint
@@ -8,6 +7,7 @@ from dost_plugin.core.edits import HEAD, Edit
 from dost_plugin.core.reasons import RewriteReason, parse_rewrite_reason
 from dost_plugin.core.request import Request
 from dost_plugin.core.view import View
+from dost_plugin.engine.budget import HistorySizes
 from dost_plugin.engine.context import RequestOptions, RequestSetup
 from dost_plugin.engine.planner import Planner
 from dost_plugin.store.conversation import Conversation
@@ -40,7 +40,7 @@ def make_record(
         otherwise = RewriteReason.HOST_CHANGED_MESSAGE if edits_changed else RewriteReason.THINKING_INVALID
         rewrite = parse_rewrite_reason(planner.cache_lost or request.outlook.rewrite or otherwise)
 
-    figures = _figures(view, planner, setup, first_change)
+    figures = _figures(request, planner, setup, first_change)
     first_try = last if planner.budget.is_retry else None
     if first_try and not rewrite:
         budget = first_try.budget
@@ -99,8 +99,9 @@ def _first_lost_thinking(view: View, last: Record | None) -> int:
     return len(view.history)
 
 
-def _figures(view: View, planner: Planner, setup: RequestSetup, first_change: int) -> Figures:
-    saved = _saved_on_arrival(view)
+def _figures(request: Request, planner: Planner, setup: RequestSetup, first_change: int) -> Figures:
+    view = request.view
+    saved = request.index(HistorySizes).saved_on_arrival.copy()
     saved.update(view.savings())
     raw_tokens, raw_cached = planner.budget.raw_size
     system_tokens = view.head.system_tokens + sum(fold.system_tokens for fold in view.folds)
@@ -122,15 +123,3 @@ def _figures(view: View, planner: Planner, setup: RequestSetup, first_change: in
         pays_after=waiting.pays_after if waiting else None,
         due_in=waiting.due_in if waiting else None,
     )
-
-
-def _saved_on_arrival(view: View) -> Counter[str]:
-    saved: Counter[str] = Counter()
-    for step in view.history:
-        if step.raw_tokens == step.tokens:
-            continue
-        for part in step.parts:
-            if part.revision:
-                for strategy, tokens in part.revision.saved:
-                    saved[strategy] += tokens
-    return saved

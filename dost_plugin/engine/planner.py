@@ -79,7 +79,7 @@ class Planner:
     def __init__(self, request: Request, conversation: Conversation, setup: RequestSetup) -> None:
         last = conversation.last
         self.view = request.view
-        self.budget = RewriteBudget(conversation, request.prices, request.config.planner.risk, setup.now)
+        self.budget = RewriteBudget(request, conversation, setup.now)
         self.waiting_cost = last.waiting_cost if last else 0.0
         self.overrun = last.overrun if last else 0.0
         self.waiting: Waiting | None = None

@@ -42,8 +42,12 @@ _latest_in_context: ContextVar[dict[str, PreparedRequest]] = ContextVar("dost_la
 class History:
     """A request's steps, parsed only as far as is needed to compare them with a session's."""
 
+    body: Body
+    """The request, with the steps' own copies of its messages. The session can compare those by identity."""
     steps: list[Step]
     content_keys: list[str]
+    matches: dict[str, int]
+    """The sessions in memory that this history continues, each with the length of its latest request."""
 
 
 class UnnamedConversations:
@@ -64,65 +68,74 @@ class UnnamedConversations:
 
     def parse(self, body: Body, placeholder: str, config: Settings) -> History:
         """Parses a request, reusing the steps of the conversation in memory that is most like it."""
-        conversations = [conversation for _, conversation in self._in_memory(placeholder, body)]
-        closest = max(conversations, key=lambda one: _identical_steps(body, one.history), default=None)
+        in_memory = self._in_memory(placeholder, body)
+        # Only a conversation with the same opening can have steps to reuse.
+        alike = [one for one in in_memory.values() if _starts_with(body, one.history[0])]
+        if len(alike) > 1:
+            alike.sort(key=lambda one: _last_shared_message(body, one.history))
+        closest = alike[-1] if alike else None
         steps, identical = parse_steps(body, closest.history if closest else (), measure=len)
         known_keys = closest.content_keys[:identical] if closest else ()
-        return History(steps, self._sessions.journal(placeholder, config).content_keys(steps, known_keys))
+        return History(
+            replace(body, messages=[message for step in steps for message in step.messages]),
+            steps,
+            self._sessions.journal(placeholder, config).content_keys(steps, known_keys),
+            {name: len(one.history) for name, one in in_memory.items() if _continues(steps, one.history)},
+        )
 
     @contextmanager
     def open(
-        self, body: Body, history: History, placeholder: str, config: Settings, *, is_turn: bool
+        self, history: History, placeholder: str, config: Settings, *, is_turn: bool
     ) -> Iterator[Session]:
         """Yields the session that this history continues, or else a new one, with its lock held."""
-        candidates, longest_known = self._candidates(body, history, placeholder, config)
-        # A history is not put in a session that has stopped early if another has served more of it.
-        needed = max(min(longest_known, len(history.steps) - 1), 1)
-        for name in candidates:
+        tried = []
+        for name, min_length in self._candidates(history, placeholder, config):
             session = self._sessions.open(name, config)
             with session.lock:
-                if _continued_length(session, history) >= needed:
+                if _continued_length(session, history) >= max(min_length, 1):
                     yield session
                     return
+            tried.append(name)
         # A request that is no turn stores nothing, so it can borrow the view of the session that it is from.
-        name = candidates[0] if candidates and not is_turn else new_unnamed(placeholder)
+        name = tried[0] if tried and not is_turn else new_unnamed(placeholder)
         session = self._sessions.open(name, config)
         with session.lock:
             yield session
 
-    def _candidates(
-        self, body: Body, history: History, placeholder: str, config: Settings
-    ) -> tuple[list[str], int]:
-        """Returns the sessions that have served a start of this history, those with the most steps first.
+    def _candidates(self, history: History, placeholder: str, config: Settings) -> Iterator[tuple[str, int]]:
+        """Yields the sessions that have served a start of this history, the likeliest first.
 
-        The second value is the length of the longest start that any has served with the same results.
+        Each comes with the fewest steps that its latest request must have. A history does not join a session
+        that stopped early if another session has served more of it.
         """
-        steps = history.steps
-        lengths: dict[str, int] = {}
-        longest_known = 0
-        for session, conversation in self._in_memory(placeholder, body):
-            if _continues(steps, conversation.history):
-                lengths[session.name] = len(conversation.history)
-                longest_known = max(longest_known, len(conversation.history))
+        one_step_less = len(history.steps) - 1
+        lengths = dict(history.matches)
+        for name in sorted(lengths, key=lengths.__getitem__, reverse=True):
+            if lengths[name] >= one_step_less:
+                yield name, one_step_less
 
         # Another process may have served more of it.
+        longest = max(lengths.values(), default=0)
         journal = self._sessions.journal(placeholder, config)
-        later = steps[longest_known:]
+        later = history.steps[longest:]
         by_content = {history.content_keys[step.index]: step.index + 1 for step in later}
         by_step_key = {journal.lookup_key(step): step.index + 1 for step in later}
         with suppress(StoreError):  # The request itself reports that.
             owners = journal.store.find([*by_content, *by_step_key])
-            for keys in (by_content, by_step_key):
-                for key in [key for key in keys if key in owners][-2:]:
-                    lengths[owners[key]] = max(lengths.get(owners[key], 0), keys[key])
-            longest_known = max([longest_known, *(by_content[key] for key in owners if key in by_content)])
-        return sorted(lengths, key=lengths.__getitem__, reverse=True), longest_known
+            for length_by_key in (by_content, by_step_key):
+                for key in [key for key in length_by_key if key in owners][-2:]:
+                    lengths[owners[key]] = max(lengths.get(owners[key], 0), length_by_key[key])
+            longest = max([longest, *(by_content[key] for key in owners if key in by_content)])
+        for name in sorted(lengths, key=lengths.__getitem__, reverse=True):
+            yield name, min(longest, one_step_less)
 
-    def _in_memory(self, placeholder: str, body: Body) -> Iterator[tuple[Session, Conversation]]:
+    def _in_memory(self, placeholder: str, body: Body) -> dict[str, Conversation]:
         scope = scope_of(placeholder)
+        found = {}
         for session in self._sessions.in_memory():
             if session.scope == scope and session.format is body.format and (conversation := session.latest):
-                yield session, conversation
+                found[session.name] = conversation
+        return found
 
     # Calls that name neither a session nor a request
 
@@ -192,7 +205,10 @@ def _continued_length(session: Session, history: History) -> int:
     in_memory = session.latest
     if in_memory is None or in_memory.stored:
         with suppress(StoreError):
-            record = session.journal.record()
+            key = session.journal.latest_key()
+            if in_memory and in_memory.last and in_memory.last.key == key:
+                return len(in_memory.history) if _continues(history.steps, in_memory.history) else 0
+            record = session.journal.record(key)
             if record is None or record.length > len(history.steps):
                 return 0
             if record.content_key == history.content_keys[record.length - 1]:
@@ -207,19 +223,26 @@ def _continues(steps: Sequence[Step], earlier: Sequence[Step]) -> bool:
     """Whether `steps` start with `earlier`. The only change allowed is a result that the host has blanked."""
     if len(earlier) > len(steps) or earlier[-1].key != steps[len(earlier) - 1].key:
         return False
-    return all(
-        new.content == old.content or is_blanked(new) for new, old in zip(steps, earlier, strict=False)
-    )
+    pairs = zip(steps, earlier, strict=False)
+    return all(is_blanked(new) for new, old in pairs if new.content != old.content)
 
 
-def _identical_steps(body: Body, steps: Sequence[Step]) -> int:
-    """Returns how many of these steps the body starts with."""
-    start = 0
-    for step in steps:
-        if body.messages[start : start + len(step.messages)] != step.messages:
-            return step.index
-        start += len(step.messages)
-    return len(steps)
+def _starts_with(body: Body, step: Step) -> bool:
+    return body.messages[: len(step.messages)] == step.messages
+
+
+def _last_shared_message(body: Body, steps: Sequence[Step]) -> int:
+    """Returns where the last of these steps ends that the body has in the same place, or 0.
+
+    It tries only the last few, since comparing whole histories would be slow.
+    """
+    end = sum(len(step.messages) for step in steps)
+    for step in reversed(steps[-3:]):
+        start = end - len(step.messages)
+        if body.messages[start:end] == step.messages:
+            return end
+        end = start
+    return 0
 
 
 def _remember(entries: dict[K, V], key: K, value: V) -> None:

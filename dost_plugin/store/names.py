@@ -27,6 +27,12 @@ def tenant_of(session: str) -> str:
     return session.partition(_SEPARATOR)[0] if _SEPARATOR in session else ""
 
 
+def with_tenant_of(session: str, name: str) -> str:
+    """Returns the id that `name` has for the tenant of `session`."""
+    tenant, separator, _ = session.partition(_SEPARATOR)
+    return f"{tenant}{separator}{name}" if separator else name
+
+
 def unnamed_placeholder(project: str) -> str:
     """Returns an id that stands for an unnamed conversation until its session is known."""
     return f"chat-{'0' * 12}-{fingerprint(project)[:12]}"

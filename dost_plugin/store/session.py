@@ -44,7 +44,7 @@ from dost_plugin.store.journal import (
     read_controls,
     read_records,
 )
-from dost_plugin.store.names import is_unnamed, scope_of
+from dost_plugin.store.names import is_unnamed, scope_of, unnamed_placeholder, with_tenant_of
 from dost_plugin.store.project import Project
 from dost_plugin.store.record import Record, apply_records, edits_after
 from dost_plugin.store.summaries import Summaries
@@ -343,7 +343,7 @@ class Session:
         last = conversation.last
         history = conversation.history
         if last is None and any(step.thinking for step in history):
-            conversation.has_foreign_thinking = bool(self.journal.store.find(conversation.content_keys))
+            conversation.has_foreign_thinking = self._was_served_elsewhere(history)
         for step in history[last.length if last else 0 :]:
             if not step.thinking:
                 continue
@@ -355,6 +355,13 @@ class Session:
                 conversation.has_foreign_thinking = signed_against != view
             else:
                 conversation.rows_to_write[address] = "unknown"
+
+    def _was_served_elsewhere(self, history: Sequence[Step]) -> bool:
+        """Whether any session of this tenant, named or not, has served a start of this history."""
+        keys = []
+        for name in ("", unnamed_placeholder(self.info_to_store["project"])):
+            keys += replace(self.journal, session=with_tenant_of(self.name, name)).content_keys(history)
+        return bool(self.journal.store.find(keys))
 
     def _thinking_address(self, conversation: Conversation, step: Step) -> Address:
         assert self.format

@@ -11,6 +11,7 @@ import pytest
 from dost_plugin import Dost, Strategy, hookimpl
 from dost_plugin.store.session import Session
 from tests.support.agent import APIS, Agent, extends, failing_store, source
+from tests.support.provider.signatures import thoughts
 
 SETTINGS = {"judgment": {"recall": {"encoder": None, "project": True}}}
 TOOLS = [{"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}]
@@ -254,3 +255,15 @@ def test_recall_is_still_confined_if_two_workers_race_for_one_session(monkeypatc
     assert len(second.store().sessions()) == 1
     assert "of bob" in everything(second, bob)
     assert "of alice" not in everything(second, bob)
+
+
+@pytest.mark.parametrize(("before", "after"), [("default", None), (None, "named")])
+def test_thinking_that_was_signed_against_another_sessions_view_is_dropped(before, after):
+    """Version 0.2.0 named such sessions itself, so an upgrade is a change from named to unnamed."""
+    agent = Agent(window=12_000)
+    agent.keywords["offer_tools"] = False
+    agent.session = before
+    agent.user("Fix the build.").reads(12, thinking="Hm.")
+    assert list(thoughts({"messages": agent.history}))
+    agent.session = after
+    assert not list(thoughts(agent.send(window=200_000).body))

@@ -260,7 +260,7 @@ def test_recall_is_still_confined_if_two_workers_race_for_one_session(monkeypatc
 @pytest.mark.parametrize(("before", "after"), [("default", None), (None, "named")])
 def test_thinking_that_was_signed_against_another_sessions_view_is_dropped(before, after):
     """Version 0.2.0 named such sessions itself, so an upgrade is a change from named to unnamed."""
-    agent = Agent(window=12_000)
+    agent = Agent(settings={"rules": {"fold": False}}, window=12_000)
     agent.keywords["offer_tools"] = False
     agent.session = before
     agent.user("Fix the build.").reads(12, thinking="Hm.")

@@ -286,6 +286,9 @@ def _file_actions(verb: str, path: str, arguments: Mapping[str, Any]) -> Iterato
         first_line = _first_line(arguments)
         limit = arguments.get("limit")
         last_line = first_line + limit - 1 if first_line and isinstance(limit, int) and limit > 0 else None
+        match arguments.get("viewrange"):
+            case [int(), int(end)] if end > 0:
+                last_line = end
         yield Action("read", path, line=first_line, last_line=last_line)
     elif re.search("write|create", verb) and "dir" not in verb:
         yield Action("write", path, content)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from dost_plugin.core.conversation import Call, Step
 from dost_plugin.core.request import Request
 from dost_plugin.reading import markup, programs
-from dost_plugin.reading.calls import actions, folder_of, is_inert, only_looks, script
+from dost_plugin.reading.calls import actions, folder_of, is_inert, only_looks, polls, script
 from dost_plugin.reading.file_actions import Action, block_actions
 from dost_plugin.reading.markup import Speaker
 from dost_plugin.reading.results import confirmed_changes, confirmed_reads, refused
@@ -18,6 +18,11 @@ from dost_plugin.reading.speakers import hosts_words, remarks
 
 _HOME = re.compile(r"(?:[A-Za-z]:)?/(?:(?:home|[Uu]sers)/[^/]+|root)(?=/)")
 _ROOTED = re.compile(r"/|~/|[A-Za-z]:/")
+# The name of a tool or of an argument that suggests it runs code or handles files, unlike `post_message`.
+_MAY_WRITE = re.compile(
+    r"(?i)agent|task|exec|run|code|script|command|python|shell|pty|terminal|git|file|path|dir|edit|write"
+    r"|replace|rename|refactor|format|apply|fix|symbol|generate|install|download"
+)
 _REMOVERS = {"rm", "mv", "unlink", "trash", "rmdir"}
 _MOST_NAMESAKES = 50
 _LONGEST_FOLDER = 400
@@ -45,21 +50,28 @@ class Paths:
         self._folders: Counter[str] = Counter()
         self._rooted_paths = 0
         self._home = ""
+        self._root = ""
         self._spellings: dict[str, str] = {}
 
     def key(self, path: str) -> str:
         """Return the key of the file at `path`."""
         if path not in self._keys:
-            key = self._find(posixpath.normpath(path.replace("\\", "/")))
+            key = self._find(self._normalised(path))
             self._keys[path] = key
             self._spellings[key] = max(self._spellings.get(key, ""), path, key=len)
         return self._keys[path]
+
+    def set_root(self, folder: str) -> None:
+        """Note a folder in which a call runs. Relative paths are taken to start at the first one."""
+        if not self._root and _ROOTED.match(folder):
+            self._root = f"{self._normalised(folder)}/"
 
     def spelling(self, key: str) -> str:
         """Return the fullest path under which a call has named the file."""
         return self._spellings[key]
 
-    def _find(self, path: str) -> str:
+    def _normalised(self, path: str) -> str:
+        path = posixpath.normpath(path.replace("\\", "/"))
         if path[1:3] == ":/":  # Windows ignores letter case.
             path = path.lower()
         # The first home folder that a call names is taken to be the one that `~` stands for.
@@ -67,6 +79,9 @@ class Paths:
             self._home = self._home or home[0]
             if home[0] == self._home:
                 path = f"~{path[home.end() :]}"
+        return path
+
+    def _find(self, path: str) -> str:
         if _ROOTED.match(path):
             self._rooted_paths += 1
             slashes = (place for place, char in enumerate(path[:_LONGEST_FOLDER]) if char == "/")
@@ -85,7 +100,11 @@ class Paths:
         if _ROOTED.match(short) or not long.endswith(f"/{short}"):
             return False
         # What is left over must look like the project's folder, or docs/README.md would be README.md.
-        return self._folders[long.removesuffix(short)] > self._rooted_paths / 2
+        folder = long.removesuffix(short)
+        if folder == self._root:
+            return True
+        is_distinctive = short.count("/") >= 2 and bool(_ROOTED.match(long))
+        return is_distinctive or self._folders[folder] > self._rooted_paths / 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +165,7 @@ class FileHistory:
 
     def _add_call(self, call: Call, failed: bool | None) -> None:
         folder = folder_of(call)
+        self.paths.set_root(folder)
         for read in confirmed_reads(call, failed):
             self._record(FileEvent(call.step, self.paths.key(joined(folder, read.path)), read, True, call))
         changes = [action for action in actions(call) if action.path and action.verb != "read"]
@@ -201,7 +221,10 @@ class FileHistory:
 def _may_change_any_file(call: Call) -> bool:
     read = script(call)
     if read is None:
-        return not actions(call)
+        described = f"{call.tool} {' '.join(call.arguments)}"
+        return (
+            not actions(call) and not polls(call) and (call.free_form or bool(_MAY_WRITE.search(described)))
+        )
     for command in read.doing:
         words = program(command)
         only_redirects = bool(words) and programs.looks(words) and not command.expands

@@ -35,6 +35,10 @@ _LINE_RANGE = re.compile(
     r"(?:sed -n (?P<first>\d{1,9}),(?:(?P<last>\d{1,9})|\$)p|head -(?:n ?)?(?P<count>\d{1,9}))(?: .*)?"
 )
 _NOT_A_PATH = re.compile(r"-|\+?\d*$|[\d$]+(?:,|[pq]$|p;)|/.*/p$")  # An option, a count or a sed script.
+_IN_PLACE = re.compile(
+    r"(?:g?sed|perl)(?: -\w+)*? (?:-[a-zA-Z0]*i|--in-place)|(?:gofmt|goimports)(?: -s)? -w"
+)
+_FILE_NAME = re.compile(r"[\w./~@+-]*[\w-]\.\w{1,8}")
 _PLAIN_FLAGS = re.compile(r"-[rRfqvpa]+|--(?:recursive|force|quiet|verbose)?")
 
 
@@ -158,7 +162,11 @@ def _changes(found: list[Command]) -> Iterator[Action]:
                 is_known = folders.change("".join(words[1:2]))
                 if not (is_known and is_plain and proofs):
                     is_lost = True
-            if command.expands or (name.startswith("git") and command.words[1:2] == ["-C"]):
+            if (
+                command.expands
+                or _IN_PLACE.match(" ".join(words[:4]))
+                or (name.startswith("git") and command.words[1:2] == ["-C"])
+            ):
                 proofs = []
             for action in _actions(name, words, command):
                 yield _within(folders.current, replace(action, proofs=tuple(proofs)))
@@ -188,7 +196,11 @@ def _actions(name: str, words: list[str], command: Command) -> Iterator[Action]:
     arguments = words[name.count(" ") + 1 :]
     flags = [word for word in arguments if word.startswith("-")]
     paths = [word for word in arguments if word and not word.startswith("-")]
-    if name == "git commit":
+    if _IN_PLACE.match(" ".join(words[:4])):  # It succeeds whether or not it changes anything.
+        for path in paths if not command.expands else ():
+            if _FILE_NAME.fullmatch(path):
+                yield Action("edit", path)
+    elif name == "git commit":
         yield Action("commit")
     elif programs.tests(words):
         yield Action("test")

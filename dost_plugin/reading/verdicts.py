@@ -36,6 +36,9 @@ _MAY_BE_ERROR = re.compile("rror|ERROR|FA[IT]|ailed|atal|panic|Traceback|Excepti
 _PASSING_TEST = re.compile(r"\bPASSED\b|^(?:--- PASS|RUN |ok |[✓✔])")
 _NAMES_AND_NUMBERS = re.compile(r"(?<!\S)\S*?(?:\d|Test|test_)\S*")
 _PADDING = "=… \t\r"
+_COUNT_OF_PROBLEMS = re.compile(r"(?:Found |\W )?\d+ (?:issue|problem|error|warning)s?\b")
+_DIAGNOSTIC = re.compile(r"(?:\[\S{1,40}\] )?\S{1,200}\.\w{1,5}(?::\d+:\d+|\(\d+,\d+\)): \S")  # a.go:3:7: why
+_MANY_ERRORS = 4
 _MOST_LINES = 1_000  # that are read at each end of an output
 
 
@@ -76,7 +79,14 @@ def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
     These are git's line for a commit, a test runner's totals, and errors. Of a command that `failed`,
     the last lines count too, since its error may be in any language.
     """
-    by_kind: dict[str, list[int]] = {"commit": [], "totals": [], "error": [], "other": [], "filler": []}
+    by_kind: dict[str, list[int]] = {
+        "commit": [],
+        "totals": [],
+        "error": [],
+        "other": [],
+        "filler": [],
+        "count": [],
+    }
     for index, line in enumerate(lines):
         if not _MOST_LINES < index < len(lines) - _MOST_LINES:
             by_kind[_kind_of_line(line[:400])].append(index)
@@ -89,14 +99,18 @@ def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
     has_passed = bool(totals) and not failing_totals and not failed
     if has_passed:  # Tests that pass may print errors. One after the totals is another command's.
         errors = [index for index in errors if index > totals[-1] or _NOT_FOUND.search(lines[index][:400])]
-    found = [*commits[-1:], *(failing_totals or totals)[-1:], *errors[-1:], *errors[:1]]
-    if failed:
+    found = [*commits[-1:], *(failing_totals or totals)[-1:], *by_kind["count"][-1:]]
+    found += [*errors[-1:], *errors[:1]]
+    if failed and len(errors) < _MANY_ERRORS:
         found += others[-1:]
-    if errors and errors[0] + 1 in others:  # The line after an error often says why.
-        found.append(errors[0] + 1)
-    # Tests that fail for one reason differ only in their names and numbers.
+    if errors and errors[0] + 1 in others and not _DIAGNOSTIC.match(lines[errors[0]][:400].strip()):
+        found.append(errors[0] + 1)  # The line after an error often says why.
+    # One error of each wording comes first. Tests that fail for one reason differ only in names and numbers.
     by_wording = {_NAMES_AND_NUMBERS.sub("", lines[index][:400]).strip(): index for index in reversed(errors)}
-    return list(dict.fromkeys([*found, *sorted(by_wording.values()), *reversed(failing_totals)]))
+    diagnostics = [index for index in errors if _DIAGNOSTIC.match(lines[index][:400].strip())]
+    return list(
+        dict.fromkeys([*found, *sorted(by_wording.values()), *diagnostics, *reversed(failing_totals)])
+    )
 
 
 @lru_cache(maxsize=4096)  # An output is read once for each length at which the digest may quote it.
@@ -108,6 +122,10 @@ def _kind_of_line(whole_line: str) -> str:
         return "commit"
     if len(line) < 200 and _TOTALS.fullmatch(line):
         return "totals"
+    if _COUNT_OF_PROBLEMS.match(line):
+        return "count"
+    if _DIAGNOSTIC.match(line):
+        return "error"
     is_error = (_MAY_BE_ERROR.search(whole_line) and ERROR_LINE.search(whole_line)) or _PROBLEM.search(line)
     return "error" if is_error and not _PASSING_TEST.search(line) else "other"
 

@@ -28,13 +28,15 @@ def test_a_long_file_is_named_with_its_ranges_and_handles():
     chat = started()
     for first in (1, 501, 1001):
         chat.call("read", {"path": "db.py", "offset": first}, numbered(first, first + 499))
-    expected = "db.py: read lines 1-500 (m2), lines 501-1000 (m3), lines 1001-1500 (m4); no change seen since"
+    expected = (
+        "db.py: read lines 1-500 (m2), lines 501-1000 (m3), lines 1001-1500 (m4); no change seen up to m"
+    )
     assert expected in view(chat)
 
 
 def test_a_read_that_the_host_cut_claims_no_range():
     text = view(bash(started(), "cat db.py", "a = 1\n…9000 tokens truncated…\nz = 26"))
-    assert files(text) == ["db.py: read in part; no change seen since"]
+    assert files(text) == ["db.py: read in part; no change seen"]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +113,7 @@ def test_a_read_is_in_doubt_after_a_call_that_may_have_changed_its_file(tool, ar
 
 def test_a_read_stays_current_while_calls_look_test_or_edit_other_files():
     chat = bash(started().call("read", {"path": "lib/tax.py"}, TAX), "git status && pytest | tail", "ok")
-    assert "lib/tax.py: read lines 1-2; no change seen since" in files(view(edit(chat, "cart.py")))
+    assert "lib/tax.py: read lines 1-2; no change seen" in files(view(edit(chat, "cart.py")))
 
 
 def working(**settings):
@@ -147,3 +149,30 @@ def test_a_preset_that_folds_every_turn_keeps_no_read():
     chat = Chat(settings={"rules": {"fold": {"raw_turns": 1}}})
     chat.messages = working().say("Done.").user("Next.").messages
     assert source("tax", 100) not in view(chat)
+
+
+def test_a_relative_path_starts_at_the_folder_in_which_commands_run():
+    chat = started()
+    for path in ("tax.py", "/mod/a/x.py", "/mod/b/y.py", "/mod/c/z.py"):
+        chat.call("exec_command", {"cmd": f"cat {path}", "workdir": "/shop"}, TAX)
+    assert (
+        files(long_after(edit(chat, "tax.py")))[-1] == "/shop/tax.py: read lines 1-2; changed since: edited"
+    )
+
+
+def test_a_service_that_handles_no_files_casts_no_doubt():
+    chat = started().call("read", {"path": "tax.py"}, TAX).call("docs_resolve-library", {"name": "x"}, "x/1")
+    assert files(view(chat)) == ["tax.py: read lines 1-2; no change seen"]
+
+
+def test_an_edit_in_place_is_listed_as_one_that_may_have_happened():
+    text = view(bash(started(), "sed -i 's/a.b/c/' tax.py"))
+    assert files(text) == ["tax.py: may have been changed by a command"]
+
+
+def test_no_step_that_stays_reads_as_the_reply_to_a_later_message():
+    chat = (
+        working().call("skill", {"name": "deploy"}, "Deploy with care.").say("Done.").user("Now the legend.")
+    )
+    text = view(edit(chat, "tax.py", new="LIMIT = 300"))
+    assert source("tax", 100) not in text and "the next step (m25) came before this message" in text

@@ -19,7 +19,7 @@ def test_two_reads_around_a_patch_are_never_joined():
     shifted = "\n".join(f"{n + 3:>6}\t{line}" for n, line in list(enumerate(lines))[20:40])
     text = view(dull(bash(chat, "nl -ba a.py | sed -n 23,42p", shifted)))
     assert "rate_of_region" not in text
-    assert files(text) == ["a.py: edited; read lines 23-42; no change seen since"]
+    assert files(text) == ["a.py: edited; read lines 23-42; no change seen"]
 
 
 def test_each_quotation_is_one_piece_of_one_result_and_each_cut_is_marked():
@@ -35,7 +35,7 @@ def test_each_quotation_is_one_piece_of_one_result_and_each_cut_is_marked():
     quotations = re.findall(r"(?s)`\./step (\d+)` →(?: error:?)?\s(.*?)(?=\nm\d+ |\Z)", story)
     assert len(quotations) == len(outputs)
     for number, quotation in quotations:
-        pieces = re.split(r"\s*[…⋮]\s*", quotation.strip("`\n").replace(" ⏎ ", "\n"))
+        pieces = re.split(r"\s*(?:…|⋮ [\d,]+ lines?)\s*", quotation.strip("`\n").replace(" ⏎ ", "\n"))
         assert re.fullmatch("(?s)" + ".+".join(map(re.escape, pieces)), outputs[int(number)]), quotation
 
 
@@ -177,3 +177,35 @@ def test_a_short_status_keeps_the_spaces_that_mean_unstaged():
 def test_tests_have_not_passed_where_an_error_follows_their_totals():
     output = "test result: ok. 3 passed; 0 failed\nerror: could not compile the examples"
     assert "→ passed" not in view(bash(started(), "cargo test", output))
+
+
+def test_a_hosts_remark_in_place_of_a_result_is_not_no_output():
+    remark = "Warning: the file exists but is shorter than the provided offset (500)."
+    chat = started().call(
+        "Read", {"file_path": "a.go", "offset": 500}, f"<system-reminder>{remark}</system-reminder>"
+    )
+    assert f"Read a.go from line 500 → {remark}" in view(chat)
+
+
+def test_a_long_list_of_diagnostics_keeps_its_count_and_says_how_much_is_cut():
+    found = "".join(f"pkg/f{n}.go:{n}:2: name{n} is unused\n\tname{n} := 1\n\t^\n" for n in range(90))
+    text = digest(view(bash(started(), "make lint | tail -300", f"{found}90 issues:\n* unused: 90")))
+    assert "90 issues:" in state(text) and "pkg/f5.go:5:2" in text and "⋮ 2 lines" in text
+    assert ":= 1" not in text
+
+
+def test_a_retry_outside_the_sandbox_says_so_and_later_output_names_its_start():
+    chat = started().call("exec_command", {"cmd": "go get x"}, "Exit code: 1\nOutput:\ndenied")
+    retry = {"cmd": "go get x", "sandbox_permissions": "require_escalated"}
+    chat.call("exec_command", retry, "Process running with session ID 4")
+    chat.call("write_stdin", {"session_id": 4}, "Wall time: 9\nProcess exited with code 0\nOutput:\n")
+    line = (
+        "with sandbox_permissions=require_escalated, started earlier (m3), later output → exit 0: no output"
+    )
+    assert line in view(chat)
+
+
+def test_a_failed_edit_keeps_its_reason_and_not_the_text_that_it_missed():
+    answer = "ERROR:\nNo replacement was performed, since this did not appear:\nnever_there = 1"
+    text = view(started().call("edit", {"path": "a.py", "oldString": "x"}, answer))
+    assert "No replacement was performed" in text and "never_there" not in text

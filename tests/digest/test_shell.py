@@ -121,7 +121,7 @@ def test_no_change_is_stated_that_did_not_happen_and_no_changed_file_is_current(
             if name != "log" and (change := CHANGE.search(told)):
                 stated += 1
                 assert has_happened(change, name, before, after, script), (script, name, told)
-            elif told.endswith("no change seen since"):
+            elif told.endswith("no change seen"):
                 current += 1
                 assert after.get(name) == before.get(name), (script, name)
     assert stated > 8 and current > 8, "the scripts must put DOST to the test"

@@ -107,7 +107,7 @@ def test_a_test_run_that_ends_in_a_later_poll_has_its_outcome():
     )
     told = state(view(edit(chat, "a.go")))
     assert (
-        "`go test ./...` → passed: ok  \tpkg\t9s (files were changed after this run)" in told
+        "`go test ./...` → passed: ok  \tpkg\t9s (changed after this run: a.go)" in told
         and "Started" not in told
     )
 

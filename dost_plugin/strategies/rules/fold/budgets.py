@@ -72,6 +72,8 @@ PASTED_MESSAGE_TOKENS = 4_000
 
 MOST_CHECKS = 4
 """A project seldom has more than tests, a linter, a type check and a build."""
+CHECKS_MATTER_FOR_STEPS = 25
+"""An older run of another check says little, once files have changed."""
 MOST_ERRORS = 3
 MOST_JOBS = 8
 ERRORS_MATTER_FOR_STEPS = 40
@@ -146,6 +148,9 @@ class Worth:
 
 CURRENT_TURN_BONUS = 2.0
 """What the agent has said since the user last wrote bears on what it does next."""
+RECENT_OUTPUT_BONUS = 4.0
+RECENT_STEPS = 8
+"""The output of the last few folded steps is often the list of errors that the agent is working through."""
 SHORT_FORM_BONUS = 1.5
 """A little of many things serves a reader better than all of a few."""
 _HALF_LIFE_STEPS = 60

@@ -6,10 +6,11 @@ These lines quote and conclude almost nothing. An exit status belongs to a whole
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from dost_plugin.core.conversation import Call
+from dost_plugin.core.request import Request
 from dost_plugin.reading import (
     actions,
     checks,
@@ -45,6 +46,9 @@ _LINE_BREAK = " ⏎ "
 _PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\'\"`]{1,300})")
 _EXIT_LINE = re.compile(r"\AExit code \d+\n*|\n*Command exited with code \d+\s*\Z")
 _LONG_RULE = re.compile(r"([=_-])\1{60,}")  # In a wide terminal it would crowd out the words beside it.
+_ONLY_A_REMINDER = re.compile(r"(?s)\s*<[\w-]*reminder>(.*)</[\w-]*reminder>\s*")
+_PERMISSION_ARGUMENT = re.compile(r"(?i)sandbox|escalat|privilege|permission|sudo")
+_SHORTEST_REASON = 40  # characters; a first line such as "ERROR:" is none
 _SCRIPT_START = 60  # characters of a long script that are always shown
 _SMALLEST_GAP = 25  # characters; a shorter cut saves less than its mark costs
 _MOST_COMMANDS = 6
@@ -61,7 +65,8 @@ class CallLines:
         self._jobs: dict[str, Call] = {}
         self._first_folder = ""
 
-    def entries(self, call: Call, place: tuple[int, int], *, failed: bool) -> Iterator[Entry]:
+    def entries(self, call: Call, place: tuple[int, int], request: Request) -> Iterator[Entry]:
+        failed = request.failed(call)
         if todos(call) is not None or is_inert(call):
             return
         if job := job_started(call):
@@ -69,7 +74,7 @@ class CallLines:
         origin = call if refused(call) else polled_call(call, self._jobs)
         if origin is not call and job and not output_of(call) and not _sends_input(call):
             return
-        suffix = self._suffix(call, origin)
+        suffix = self._suffix(call, origin, request)
         if only_looks(call) and not refused(call):
             forms = _lookup_forms(call, suffix, failed)
         elif command(call) is None and any(action.path for action in actions(call)) and not refused(call):
@@ -79,13 +84,18 @@ class CallLines:
         for form in forms:
             yield replace(form, place=place, text=escape_markers(form.text))
 
-    def _suffix(self, call: Call, origin: Call) -> str:
+    def _suffix(self, call: Call, origin: Call, request: Request) -> str:
         folder = folder_of(origin)
         self._first_folder = self._first_folder or folder
         suffix = f" in {one_line(folder, 200)}" if folder not in ("", self._first_folder) else ""
+        if command(origin) is not None:  # The same command may fail in a sandbox and work outside it.
+            for name, value in origin.arguments.items():
+                if value and _PERMISSION_ARGUMENT.search(name):
+                    suffix += f" with {one_line(f'{name}={value}', budgets.LABEL)}"
         if origin is call:
             return suffix
-        return f"{suffix} (then {label(call)})" if _sends_input(call) else f"{suffix} (later output)"
+        later = f"then {label(call)}" if _sends_input(call) else "later output"
+        return f"{suffix}, started earlier{at(request, origin.step)}, {later}"
 
 
 def _form(text: str, worth: float, allowance: Allowance, key: str = "") -> Entry:
@@ -125,13 +135,15 @@ def _edit_forms(call: Call, failed: bool) -> Iterator[Entry]:
         name = f"{call.tool} {one_line(', '.join(paths), budgets.LABEL)}"
         yield _form(f"{name} → done", Worth.REMARK, Allowance.EDITS)
         return
-    # The rest of the answer may quote the text that the edit did not find, which is not the file's.
-    first_line, _, rest = output_of(call).partition("\n")
-    answer = _flat(first_line, budgets.INLINE_OUTPUT)
-    if rest and not answer.endswith("…"):
-        answer += " …"
-    text = line(label(call), status(call, call, failed=failed), answer)
+    text = line(label(call), status(call, call, failed=failed), edit_reason(call))
     yield _form(text, Worth.REMARK if failed else Worth.ACTION, Allowance.CALLS)
+
+
+def edit_reason(call: Call) -> str:
+    """Quote the start of an edit's answer. The rest may be text that it missed, which is not the file's."""
+    output = output_of(call)
+    end = output.find("\n", _SHORTEST_REASON)
+    return _flat(output, end if 0 < end < budgets.INLINE_OUTPUT else budgets.INLINE_OUTPUT)
 
 
 def _action_forms(call: Call, origin: Call, suffix: str, failed: bool) -> Iterator[Entry]:
@@ -143,7 +155,7 @@ def _action_forms(call: Call, origin: Call, suffix: str, failed: bool) -> Iterat
     output_worth = Worth.PROSE
     if is_routine(origin) and not refused(call):
         worth = Worth.PROSE
-        if not failed and not verdict(output).failed:
+        if not failed and not _reports_errors(output):
             output_worth = Worth.LOOKUP
 
     # The line that only says that a job runs gives way to the line that says how it ended.
@@ -160,10 +172,26 @@ def _action_forms(call: Call, origin: Call, suffix: str, failed: bool) -> Iterat
     if checks(origin) and not starts_silently:
         # A check can be run again. Of all its runs, the latest failure and the latest success tell enough.
         longest = budgets.WHOLE_CHECK
-        key = f"output of {name} {output_worth}"
+        key = f"output of {label(origin)} {folder_of(origin)} {output_worth}"
     full = _full_line(full_name, outcome, output, longest, failed=failed)
     if full != brief:
         yield _form(full, by_size(output_worth, full), Allowance.OUTPUTS, key)
+    if longest < len(output) <= budgets.WHOLE_OUTPUT and output_worth > Worth.LOOKUP:
+        whole = _full_line(full_name, outcome, output, len(output), failed=failed)
+        yield _form(whole, by_size(output_worth, whole) / 2, Allowance.OUTPUTS, key)
+
+
+def _reports_errors(output: str) -> bool:
+    """Whether a check found something, where a pipe hides its exit status."""
+    totals = verdict(output)
+    return totals.failed or (not totals.passed and len(key_lines(output.split("\n"), failed=False)) > 1)
+
+
+def at(request: Request, *indexes: int) -> str:
+    """Name steps by their handles, as ` (m3, m7)`. Where the model sees no handles, return nothing."""
+    steps = [request.history[index] for index in dict.fromkeys(indexes)]
+    handles = [step.handle for step in steps if request.view.has_handle(step)]
+    return f" ({', '.join(handles)})" if handles else ""
 
 
 def polled_call(call: Call, jobs: dict[str, Call]) -> Call:
@@ -185,12 +213,16 @@ def output_of(call: Call) -> str:
     output = printed(call)
     if says_unchanged(call) or refused(call) or (job_started(call) and output == call.output.strip()):
         return ""
+    if not output and (remark := _ONLY_A_REMINDER.fullmatch(call.output)):
+        return remark[1].strip()  # The host's remark is the whole answer.
     if exit_code(call) is not None:
         output = _EXIT_LINE.sub("", output)
     return _LONG_RULE.sub(r"\1\1\1…", output)
 
 
 def line(name: str, outcome: str, quotation: str) -> str:
+    if not quotation and outcome.startswith("exit"):
+        quotation = "no output"
     answer = ": ".join(part for part in (outcome, quotation) if part)
     return f"{name} → {answer or 'no output'}"
 
@@ -251,7 +283,9 @@ def label(call: Call, *, whole: bool = False) -> str:
     if paths:
         kind = call.arguments.get("command") if text is None else None
         tool = f"{call.tool} {kind}" if isinstance(kind, str) and kind.isidentifier() else call.tool
-        return f"{tool} {one_line(', '.join(dict.fromkeys(paths)), 2 * budgets.LABEL)}"
+        starts = [action.line for action in actions(call) if action.line and action.line > 1]
+        where = f" from line {starts[0]}" if starts else ""
+        return f"{tool} {one_line(', '.join(dict.fromkeys(paths)), 2 * budgets.LABEL)}{where}"
 
     given = [(name, value) for name, value in call.arguments.items() if value not in (None, "")]
     length = (budgets.WHOLE_INPUT if whole else 2 * budgets.LABEL) // min(len(given) or 1, 3)
@@ -304,39 +338,35 @@ def inline(output: str, *, failed: bool = False) -> str:
     if len(output) <= budgets.INLINE_OUTPUT:
         return _LINE_BREAK.join(part.rstrip() for part in output.splitlines() if part.strip())
     lines = [part for part in output.split("\n") if part.strip()]
-    chosen = key_lines(lines, failed=failed)[:_INLINE_LINES] or sorted({0, len(lines) - 1})
+    chosen = key_lines(lines, failed=failed)[:_INLINE_LINES] or list(range(len(lines)))[-2:]
     length = 2 * budgets.INLINE_OUTPUT // max(len(chosen), 2)
-    runs = (
-        _LINE_BREAK.join(_flat(part, length) for part in run) if run else "…" for run in _runs(lines, chosen)
-    )
-    return " ".join(runs).replace("… …", "…")
-
-
-def _excerpt(output: str, *, failed: bool) -> str:
-    """Cut a long output down to its telling lines and its ends."""
-    lines = output.split("\n")
-    ends = [len(lines) - 1, 0, len(lines) - 2, len(lines) - 3, 1]
-    wanted = [*key_lines(lines, failed=failed), *(index for index in ends if 0 <= index < len(lines))]
-    chosen = list(dict.fromkeys(wanted))[:_EXCERPT_LINES]
-    shown = []
-    for run in _runs(lines, chosen):
-        for part in run or ["⋮"]:
-            shown.append(part if len(part) <= _EXCERPT_LINE_LENGTH else f"{part[:_EXCERPT_LINE_LENGTH]} …")
-    return "\n".join(shown)
-
-
-def _runs(lines: Sequence[str], chosen: Sequence[int]) -> list[list[str]]:
-    """Group the chosen lines into runs of neighbours. An empty run stands for each gap."""
-    runs: list[list[str]] = []
+    text = ""
     previous = -1
     for index in sorted(chosen):
         if index > previous + 1:
-            runs.append([])
-        if not runs or not runs[-1]:
-            runs.append([lines[index]])
-        else:
-            runs[-1].append(lines[index])
+            text = f"{text.removesuffix(' …')} … "
+        elif text:
+            text += _LINE_BREAK
+        text += _flat(lines[index], length)
         previous = index
     if previous < len(lines) - 1:
-        runs.append([])
-    return runs
+        text = f"{text.removesuffix(' …')} …"
+    return text.lstrip()
+
+
+def _excerpt(output: str, *, failed: bool) -> str:
+    """Cut a long output down to its telling lines, or else to its two ends. Each gap says how long it is."""
+    lines = output.split("\n")
+    chosen = key_lines(lines, failed=failed)[:_EXCERPT_LINES]
+    if len(chosen) <= _INLINE_LINES:
+        ends = {0, 1, len(lines) - 3, len(lines) - 2, len(lines) - 1}
+        chosen += [index for index in ends if 0 <= index < len(lines)]
+    shown = []
+    previous = -1
+    for index in [*sorted(set(chosen)), len(lines)]:
+        if gap := index - previous - 1:
+            shown.append(f"⋮ {gap:,} line{'s' if gap > 1 else ''}")
+        for part in lines[index : index + 1]:
+            shown.append(part if len(part) <= _EXCERPT_LINE_LENGTH else f"{part[:_EXCERPT_LINE_LENGTH]} …")
+        previous = index
+    return "\n".join(shown)

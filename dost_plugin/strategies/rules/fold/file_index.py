@@ -21,7 +21,7 @@ from dost_plugin.reading import (
     unwrapped,
 )
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
-from dost_plugin.strategies.rules.fold.state import at
+from dost_plugin.strategies.rules.fold.call_lines import at
 
 _TRUNCATED = re.compile(
     r"(?i)(?:\d+ (?:tokens|lines|char\w*|bytes)|output|response) (?:\w+ )?(?:truncated|clipped|too large)"
@@ -45,18 +45,27 @@ def file_entries(request: Request, last: int) -> Iterator[Entry]:
                     events.append(event)
         elif event.certain and event.action.verb in ("rename", "delete"):
             _remove(files, event, history)
-        elif event.certain:
+        elif event.certain or event.key in files or _may_have_edited(request, event):
             files.setdefault(event.key, []).append(event)
-        elif event.key in files:
-            files[event.key].append(event)
 
     for order, (key, events) in enumerate(files.items()):
         path = one_line(history.paths.spelling(key), _LONGEST_PATH)
         changes = [event.action.verb for event in events if event.certain and event.action.verb != "read"]
         worth = Worth.LASTING if "rename" in changes else Worth.MESSAGE if changes else Worth.PROSE
-        text = escape_markers(f"{path}: {'; '.join(_phrases(request, events))}")
-        step = max(event.step for event in events if event.certain)
+        text = escape_markers(f"{path}: {'; '.join(_phrases(request, events, last))}")
+        step = max(event.step for event in events if event.key)
         yield Entry((step, order), text, worth, Allowance.FILES, section="files")
+
+
+def _is_edit_by_command(event: FileEvent) -> bool:
+    """Whether a command such as `sed -i` was aimed at the file. Its result does not say what it did."""
+    call = event.call
+    is_edit = event.action.verb in ("edit", "write") and not event.certain
+    return is_edit and call is not None and script(call) is not None and event.action in actions(call)
+
+
+def _may_have_edited(request: Request, event: FileEvent) -> bool:
+    return event.call is not None and _is_edit_by_command(event) and not request.failed(event.call)
 
 
 def _remove(files: dict[str, list[FileEvent]], event: FileEvent, history: FileHistory) -> None:
@@ -70,7 +79,7 @@ def _remove(files: dict[str, list[FileEvent]], event: FileEvent, history: FileHi
         files[event.key] = [event]
 
 
-def _phrases(request: Request, events: list[FileEvent]) -> Iterator[str]:
+def _phrases(request: Request, events: list[FileEvent], last: int) -> Iterator[str]:
     """Tell a file's history: its latest reads, and the changes before and after them."""
     reads = [place for place, event in enumerate(events) if event.action.verb == "read"]
     if not reads:
@@ -78,11 +87,11 @@ def _phrases(request: Request, events: list[FileEvent]) -> Iterator[str]:
         return
     # Line numbers from before a change may have shifted, so only the reads since the one before count.
     start = reads[-1]
-    while start > 0 and (events[start - 1].action.verb == "read" or not events[start - 1].certain):
+    while start > 0 and (events[start - 1].action.verb == "read" or not events[start - 1].key):
         start -= 1
     earlier = events[:start]
     later = events[reads[-1] + 1 :]
-    yield from _changes(request, [event for event in earlier if event.certain])
+    yield from _changes(request, [event for event in earlier if event.certain or _is_edit_by_command(event)])
 
     parts = {_range(event): event.step for event in events[start:] if event.action.verb == "read"}
     shown = [f"{part}{at(request, step)}".strip() for part, step in list(parts.items())[-_MOST_READS:]]
@@ -95,10 +104,10 @@ def _phrases(request: Request, events: list[FileEvent]) -> Iterator[str]:
         yield f"changed since: {changes}"
     elif changes:
         yield changes
-    elif any(not event.certain for event in events[max(start, reads[0]) :]) or later:
-        yield "may have changed since"
+    elif doubts := [event.step for event in events[max(start, reads[0]) :] if not event.certain]:
+        yield f"may have changed since{at(request, doubts[-1])}"
     else:
-        yield "no change seen since"
+        yield f"no change seen up to {at(request, last).strip(' ()') or 'here'}"
 
 
 def _changes(request: Request, events: list[FileEvent]) -> Iterator[str]:
@@ -112,6 +121,8 @@ def _changes(request: Request, events: list[FileEvent]) -> Iterator[str]:
             steps.pop("may have been moved or removed", None)
         elif verb in ("rename", "delete"):
             steps["may have been moved or removed"] = [event.step]
+        elif _is_edit_by_command(event):
+            steps.setdefault("may have been changed by a command", []).append(event.step)
     for phrase, indexes in steps.items():
         if len(set(indexes)) > _MOST_HANDLES:
             yield f"{phrase} in {len(set(indexes))} steps{at(request, indexes[-1]).replace('(', '(last ')}"
@@ -139,7 +150,9 @@ def _lines_shown(call: Call, read: Action) -> str:
     blocks = numbered_blocks(lines)
     if blocks and blocks[0].start < 3 and (blocks[0].gutter.is_distinctive or script(call) is None):
         if len(blocks[0].lines) >= len(lines) - 5:
-            return f"lines {blocks[0].first}-{blocks[0].last}"
+            # A tool may add a blank line to those that were asked for.
+            is_padded = blocks[0].last - 1 == read.last_line and not blocks[0].lines[-1].strip()
+            return f"lines {blocks[0].first}-{read.last_line if is_padded else blocks[0].last}"
         return "in part"
     if read.line is None:
         return "in part"

@@ -28,10 +28,20 @@ from dost_plugin.reading import (
 )
 from dost_plugin.strategies.rules.fold import budgets
 from dost_plugin.strategies.rules.fold.budgets import Entry, Worth
-from dost_plugin.strategies.rules.fold.call_lines import inline, label, line, output_of, polled_call, status
+from dost_plugin.strategies.rules.fold.call_lines import (
+    at,
+    edit_reason,
+    inline,
+    label,
+    line,
+    output_of,
+    polled_call,
+    status,
+)
 
 _DONE_ITEM = 100  # characters
 _OPEN_ITEM = 400
+_NAMED_FILES = 3
 _SAMPLE = 50_000
 
 
@@ -66,13 +76,6 @@ def state_entries(request: Request, hidden: set[int], last: int) -> Iterator[Ent
     for order, text in enumerate(lines):
         from_tool = not text.startswith("To-do list")
         yield Entry((last, order), escape_markers(text), Worth.STATE, from_tool=from_tool, section="state")
-
-
-def at(request: Request, *indexes: int) -> str:
-    """Name steps by their handles, as ` (m3, m7)`. Where the model sees no handles, return nothing."""
-    steps = [request.history[index] for index in dict.fromkeys(indexes)]
-    handles = [step.handle for step in steps if request.view.has_handle(step)]
-    return f" ({', '.join(handles)})" if handles else ""
 
 
 def _read_state(request: Request, steps: Sequence[Step]) -> _State:
@@ -138,17 +141,26 @@ def _todo_lines(state: _State, hidden: set[int]) -> Iterator[str]:
 
 def _check_lines(request: Request, runs: list[_Run], last: int) -> Iterator[str]:
     """Yield the latest run of each test, lint or build command."""
-    last_change = request.index(FileHistory).last_change(last)
+    events = request.index(FileHistory).events
+    changes = [
+        event for event in events if event.certain and event.action.verb != "read" and event.step <= last
+    ]
     seen: set[tuple[str, str]] = set()
     lines = []
     for run in reversed(runs):
         call = run.calls[0]
-        is_stale = call.step < last_change
+        if not checks(call):
+            continue
+        changed = list({posixpath.basename(event.key): 0 for event in changes if event.step > call.step})
+        is_stale = bool(changed)
+        if is_stale and lines and last - call.step > budgets.CHECKS_MATTER_FOR_STEPS:
+            break
         # Once files have changed, an old run of some tests says less than a newer run of others.
         commands = {(folder_of(call), check) for check in checks(call)}
         programs = {("", _program(check)) for check in checks(call)}
         if not (programs if is_stale else commands) <= seen:
-            later = " (files were changed after this run)" if is_stale else ""
+            more = f" and {len(changed) - _NAMED_FILES} more" if len(changed) > _NAMED_FILES else ""
+            later = f" (changed after this run: {', '.join(changed[:_NAMED_FILES])}{more})" if changed else ""
             lines.append(f"Check{_run_line(request, run)}{later}")
         seen |= commands | programs
     yield from reversed(lines[: budgets.MOST_CHECKS])
@@ -184,7 +196,10 @@ def _commit_lines(request: Request, runs: list[_Run]) -> Iterator[str]:
 
 
 def _job_lines(request: Request, runs: list[_Run]) -> Iterator[str]:
-    for run in [run for run in runs if run.job][-budgets.MOST_JOBS :]:
+    """Yield the jobs that still run, except a check that the agent has since run again."""
+    latest = {_program(check): run for run in runs for check in checks(run.calls[0])}
+    jobs = [run for run in runs if run.job and all(latest[_program(c)] is run for c in checks(run.calls[0]))]
+    for run in jobs[-budgets.MOST_JOBS :]:
         call = run.calls[0]
         yield f"Started as {run.job}, and not seen to end{at(request, call.step)}: {label(call)}"
 
@@ -197,6 +212,8 @@ def _run_line(request: Request, run: _Run) -> str:
     shown = next((call for call in with_output if verdict(call.output).failed), with_output[-1])
     failed = request.failed(latest)
     quotation = inline(output_of(shown), failed=failed)
+    if not shell_commands(origin) and any(action.path for action in actions(origin)):
+        quotation = edit_reason(origin)
     if shown is not with_output[0] and not quotation.startswith("…"):
         quotation = f"… {quotation}"
     if shown is not with_output[-1] and not quotation.endswith("…"):

@@ -18,6 +18,7 @@ from dost_plugin.reading import (
     find_rules,
     json_as_lines,
     one_line,
+    only_looks,
     quoted,
     refused,
     remarks,
@@ -29,13 +30,18 @@ from dost_plugin.reading import (
 )
 from dost_plugin.strategies.rules.fold import budgets
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
-from dost_plugin.strategies.rules.fold.call_lines import CallLines, label
+from dost_plugin.strategies.rules.fold.call_lines import CallLines, at, label
 from dost_plugin.strategies.rules.fold.task_source import TaskSources
 from dost_plugin.strategies.spans import Span, placed_spans
 
 _ONE_ELEMENT = re.compile(r"<([\w-]+)>(.*)</\1>", re.DOTALL)
 _FRAMED_RESULT = re.compile(
     r"(?s)<summary>(?P<summary>[^<]*)</summary>.{0,500}?<result>(?P<result>.*)</result>"
+)
+# One sentence that only announces a lookup. The digest leaves the lookup out, so this goes too.
+_ANNOUNCEMENT = re.compile(
+    r"(?i)(?:now,? |first,? |next,? )?(?:let me|let's|I'll) (?:also |first |now )?"
+    r"(?:check|look|see|read|search|find|examine|explore|view|inspect) (?:[^.\n]|\.(?=\w)){1,140}[.:]?"
 )
 _LONG_REMARK = 160  # characters
 _MESSAGE_START = 80  # characters
@@ -96,7 +102,7 @@ class Story:
 
     def _add_reply(self, step: Step, place: Place, typed: str) -> None:
         text = without_edit_blocks(step.reply)
-        if not text:
+        if not text or (step.calls and _ANNOUNCEMENT.fullmatch(text) and all(map(only_looks, step.calls))):
             return
         if step.calls or not (typed or step.with_tools):
             self._entries += _prose(place, text, Worth.PROSE if len(text) > _LONG_REMARK else Worth.REMARK)
@@ -121,7 +127,7 @@ class Story:
         elif isinstance(thought := call.arguments.get("thought"), str):
             self._entries += _prose(place, thought, Worth.REMARK)
         else:
-            self._entries += self._call_lines.entries(call, place, failed=failed)
+            self._entries += self._call_lines.entries(call, place, request)
 
     def _add_remark(self, remark: Remark, place: Place, lead: str = "") -> None:
         text = remark.text
@@ -151,10 +157,12 @@ class Story:
         for entry in self._entries:
             if entry.place[0] not in hidden or (entry.goes_stale and entry.place[0] < last_change):
                 continue
-            is_current = entry.allowance is Allowance.PROSE and entry.place > turn_start
-            entries.append(
-                replace(entry, worth=budgets.CURRENT_TURN_BONUS * entry.worth) if is_current else entry
-            )
+            worth = entry.worth
+            if entry.allowance is Allowance.PROSE and entry.place > turn_start:
+                worth *= budgets.CURRENT_TURN_BONUS
+            elif entry.allowance is Allowance.OUTPUTS and last - entry.place[0] < budgets.RECENT_STEPS:
+                worth *= budgets.RECENT_OUTPUT_BONUS
+            entries.append(replace(entry, worth=worth))
 
         places: dict[str, dict[Place, str]] = {}
         for entry in entries:
@@ -239,7 +247,10 @@ class Story:
                     start = "" if is_repeat else f": “{escape_markers(one_line(text, _MESSAGE_START))}”"
                     told = f"The user's message {number}{start}"
                     yield Entry(
-                        message.place, told, worth, user_text=f"Message {number}{how}{part}:\n{words}"
+                        message.place,
+                        told,
+                        worth,
+                        user_text=f"Message {number}{at(request, index)}{how}{part}:\n{words}",
                     )
 
     def _forms(

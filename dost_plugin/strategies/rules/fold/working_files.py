@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from dost_plugin.core.conversation import Step
 from dost_plugin.core.request import Request
-from dost_plugin.reading import FileEvent, FileHistory
+from dost_plugin.reading import FileEvent, FileHistory, users_words
 from dost_plugin.strategies.rules.fold import budgets
 
 
@@ -19,6 +19,10 @@ def working_steps(request: Request, last: int, kept: Collection[int]) -> list[in
     view = request.view
     history = request.history
     oldest = max(len(history) - budgets.OLDEST_WORKING_STEP, 1)
+    # The user's folded messages stand ahead of the steps that stay, so an older step would be out of order.
+    oldest = max(
+        [oldest, *(step.index + 1 for step in history[oldest:last] if step.words and users_words(step))]
+    )
     all_events = reversed(request.index(FileHistory).events)
     events: dict[int, list[FileEvent]] = {}
     for event in takewhile(lambda event: event.step >= oldest, all_events):

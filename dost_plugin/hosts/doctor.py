@@ -128,7 +128,7 @@ def _check_requests(sessions: Sessions, name: str | None) -> Iterator[Finding]:
         text = f"None has arrived {where}."
         if others:
             latest = others[-1]
-            text += f" The latest came from {latest.journal.project()}, at {_latest_request_time(latest)}."
+            text += f" The latest came from {latest.project}, at {_latest_request_time(latest)}."
         fix = "Start a host with DOST here, with the same DOST_HOME as this shell, and send one message."
         yield Finding("warning", "requests", text, fix)
         return
@@ -140,7 +140,7 @@ def _check_requests(sessions: Sessions, name: str | None) -> Iterator[Finding]:
 
 def _check_session(session: StoredSession, settings: Settings) -> Iterator[Finding]:
     record = session.latest
-    if session.journal.controls().off:
+    if session.is_off:
         yield Finding("warning", "requests", "DOST is off for that session.", "Run `dost on`.")
     elif record.own_tools == ():
         yield Finding(
@@ -157,7 +157,7 @@ def _check_session(session: StoredSession, settings: Settings) -> Iterator[Findi
 
 def _check_summary_model(model: str, session: StoredSession) -> Finding:
     """Judge the model by the session's own calls. They had the host's keys, and a new one costs money."""
-    attempts = sorted(session.journal.summaries().values(), key=lambda summary: summary.time)
+    attempts = session.summary_attempts()
     if not attempts:
         return Finding("note", "models", f"That session has not yet called the summary model {model}.")
     if attempts[-1].text:

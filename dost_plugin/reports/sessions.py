@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dost_plugin.core.errors import DostError, SettingsError
+from dost_plugin.core.services import Summary
 from dost_plugin.engine.plugins import Plugins
 from dost_plugin.reports.wording import one_line
 from dost_plugin.settings import paths
@@ -36,6 +37,18 @@ class StoredSession:
     @property
     def name(self) -> str:
         return self.journal.session
+
+    @property
+    def project(self) -> str | None:
+        return self.journal.project()
+
+    @property
+    def is_off(self) -> bool:
+        return self.journal.controls().off
+
+    def summary_attempts(self) -> list[Summary]:
+        """Return the calls to the summary model, the latest last. One that failed has no text."""
+        return sorted(self.journal.summaries().values(), key=lambda summary: summary.time)
 
     def last_words(self) -> str:
         """Return the user's latest message, by which they can tell one session from another."""

@@ -212,7 +212,9 @@ def test_bedrock_is_signed_again_with_a_key_that_reaches_no_file(scratch_home, p
     assert cloud.callers == {"AKIAMADEUP"}
     assert line(1) in provider.requests[-1].results[-1].text
     stored = b"".join(file.read_bytes() for file in state.folder().glob("**/*") if file.is_file())
-    assert b"AKIAMADEUP" in stored and SECRETS["AKIAMADEUP"].encode() not in stored
+    assert (
+        b"bedrock" in stored and b"AKIAMADEUP" not in stored and SECRETS["AKIAMADEUP"].encode() not in stored
+    )
 
 
 def test_eighteen_large_reads_at_the_one_hour_tariff_cost_at_most_4_percent_more(

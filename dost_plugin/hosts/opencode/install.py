@@ -108,8 +108,8 @@ def _projects_with_plugin() -> list[Path]:
     projects: set[Path] = set()
     with suppress(DostError):
         for session in Sessions(lambda notice: None).everywhere():
-            if session.latest.host in ("opencode", "") and (project := session.journal.project()):
-                projects.update(paths.up_to_repository(Path(project)))
+            if session.latest.host in ("opencode", "") and session.project:
+                projects.update(paths.up_to_repository(Path(session.project)))
     found = []
     for folder in sorted(projects):
         with suppress(DostError):  # a broken config in some old project is none of DOST's business

@@ -35,7 +35,10 @@ _DIFFS = re.compile(
     r"|\b(?:git|jj|hg|svn|sl)\b.* (?:show|blame|annotate|export|-p|--patch)(?: |$)"
 )
 _OPTION_OR_RANGE = re.compile(r"-.*|\+?[\d,$]+p?|/.*/p")
-_HARMLESS = re.compile(r"(?:git (?:commit|push|fetch|tag|branch)|gh (?!pr checkout)\w+|mkdir|kill)(?= |$)")
+_HARMLESS = re.compile(
+    r"(?:git (?:commit|push|fetch|tag|branch|(?:checkout -b|switch -c) \S+$)"
+    r"|gh (?!pr checkout)\w+|mkdir|kill)(?= |$)"
+)
 _TIDIES = re.compile(r"^git add|\b(?:(?:go)?fmt|format|black|prettier|goimports)\b")
 _REWRITES = re.compile(r"fmt|format|black|prettier|goimports|fix|--write|update|snapshot| -u\b")
 
@@ -65,7 +68,8 @@ def tests(words: list[str]) -> bool:
 def leaves_files_alone(words: list[str]) -> bool:
     """Whether a command is known to edit none of the project's files, though it may do other things."""
     text = " ".join(words)[:2_000]
-    return bool(tests(words) or _CHECK.match(text) or _HARMLESS.match(text)) and not _REWRITES.search(text)
+    is_plain_check = (tests(words) or _CHECK.match(text)) and not _REWRITES.search(text)
+    return bool(is_plain_check or _HARMLESS.match(text))
 
 
 def only_tidies(words: list[str]) -> bool:

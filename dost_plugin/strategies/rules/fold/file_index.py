@@ -27,6 +27,7 @@ _TRUNCATED = re.compile(
     r"(?i)(?:\d+ (?:tokens|lines|char\w*|bytes)|output|response) (?:\w+ )?(?:truncated|clipped|too large)"
 )
 _MORE_LINES = re.compile(r"(?m)^(?:\.\.\. )?[(\[][^\n]*(?:more lines|Showing lines)[^\n]*[)\]]\s*\Z")
+_BY_COMMAND = "may have been changed by a command"
 _MOST_READS = 4
 _MOST_HANDLES = 2
 _LONGEST_PATH = 300
@@ -122,7 +123,7 @@ def _changes(request: Request, events: list[FileEvent]) -> Iterator[str]:
         elif verb in ("rename", "delete"):
             steps["may have been moved or removed"] = [event.step]
         elif _is_edit_by_command(event):
-            steps.setdefault("may have been changed by a command", []).append(event.step)
+            steps[_BY_COMMAND] = [*steps.pop(_BY_COMMAND, ()), event.step]
     for phrase, indexes in steps.items():
         if len(set(indexes)) > _MOST_HANDLES:
             yield f"{phrase} in {len(set(indexes))} steps{at(request, indexes[-1]).replace('(', '(last ')}"

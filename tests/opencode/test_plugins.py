@@ -36,7 +36,7 @@ def test_the_masking_example_keeps_its_secret_and_a_strategys_tool_is_called(ope
     ticket = Reply(calls=[Call("lookup_ticket", {"id": "T-7"})])
     requests = host.say("Why can the app not log in?", read(db), ticket, *reads(host, 9), "Not sure yet.")
     assert 'PASSWORD = "[withheld]"' in requests[1].text and "Ticket T-7 is open." in requests[2].text
-    assert "Last rewrite" in host.dost("context")
+    assert json.loads(host.dost("context", "--json"))["last_rewrite"]
 
     host.stop()
     recall = Reply(calls=[Call("recall", {"query": "PASSWORD db.py"})])

@@ -82,6 +82,7 @@ export function register(on) {
     return { text: withoutName(text), isTextDisplayOnly: true }
   })
 
+  // The pattern matters: Claude Code turns some features off for every tool that a hook may match.
   on("tool.call", { tool: /^mcp__dost__/ }, async ($, e, next) => {
     if (!tools.has(e.tool)) return next(e)
     const { tool, tool_use_id, agentId, consent, requestMeta, ...values } = e
@@ -132,7 +133,7 @@ async function routeAfter($, e, next) {
 }
 
 // With `lookAgain`, the session's id, folder, window and environment are read anew. Each question to Claude
-// Code takes about half a millisecond of CPU, so in the middle of a turn the last answers are used.
+// Code takes CPU time, so in the middle of a turn the last answers are used.
 // Subagents' requests overlap, so each waits until the one before has finished changing the variables.
 function route($, lookAgain) {
   routing = routing.then(() => routeNow($, lookAgain)).catch(() => {})

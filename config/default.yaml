@@ -40,7 +40,7 @@ protect:
   # Globs of tools whose latest call stays in view: the current to-do list and plan.
   latest: [todowrite, todoread, write_todos, update_plan, exitplanmode, plan_*]
   # Globs of tools and files that load a skill or a plan; the latest version of each stays in view.
-  skills: [skill, use_skill, '**/SKILL.md', '**/plans/*.md']
+  skills: [skill, use_skill, activate_skill, '**/SKILL.md', '**/plans/*.md']
 
 # How to tell that a call failed, where neither the wire nor the host says so.
 failures:
@@ -48,7 +48,7 @@ failures:
   patterns:
     - '\A\s*(?:<tool_use_error>|(?:OBSERVATION:\s*)?(?i:error|fatal)\b ?[:\[])'
     - '\A(?:File not found|Could not find oldString|Script failed|apply_patch verification failed)'
-    - '(?m)^\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) code:? -?[1-9]'
+    - '(?m)^\[?(?:Process |(?:The c|C)ommand )?(?:exited with|finished with exit|[Ee]xit) [Cc]ode:? -?[1-9]'
     - '(?<!\\)"(?:exit_code|returncode)": ?-?[1-9]|\A<returncode>-?[1-9]'
 
 # When DOST rewrites content that it has already sent, which costs a cache miss.
@@ -59,7 +59,7 @@ planner:
   # DOST rewrites once waiting has cost this many times what the rewrite would. Raise it to fold
   # less often. A cache that has expired makes a rewrite free, so DOST then folds whatever this
   # says.
-  patience: 3.0
+  patience: 1.5
   # The most that DOST may add to a session's cost, if the session ends just after a rewrite.
   risk: 3%
   # Past this size, DOST rewrites whatever that costs, if the view shrinks by a quarter. Setting it
@@ -105,15 +105,16 @@ rules:
   # Old steps are replaced, whole, by a digest. The `digest` settings say what that holds.
   fold:
     enabled: true
-    # Up to this many of the latest steps stay as they are.
+    # This many of the latest steps stay as they are, unless they exceed `raw_tokens`.
     raw_steps: 4
-    # Fewer stay, down to three, when they are larger than this together.
-    raw_tokens: 8k
-    # Above 0, the tool traffic of every finished turn is folded, and the text of this many stays.
+    # The most that those steps may take together. Unset, it is 2,000 tokens for each of
+    # `raw_steps`.
+    raw_tokens: null
+    # Above 0, each finished turn's calls are folded, and the messages of this many turns stay.
     raw_turns: 0
     # What the agent has looked up for the current request stays, up to this size, until it acts.
     open_tokens: 48k
-    # The least that is worth folding.
+    # Steps are folded only when they come to at least this many tokens.
     min_tokens: 2k
 
   # Keeps the facts given to `dost pin` in view.
@@ -123,35 +124,29 @@ rules:
   # Some time after a call failed, its bulky arguments go. Its error text stays.
   purge_errors:
     enabled: true
-    # How many user messages later.
+    # The arguments go this many user messages after the failure.
     turns: 4
-    # Or how many steps later, if that comes first.
+    # If set, they also go this many steps after it, if that comes first.
     steps: null
 
   # A result that says "unchanged" gets the text back if that has left the view.
   repeats:
     enabled: true
-    # A new result that repeats one still in view becomes a pointer to it.
+    # A result becomes a pointer if the same call's earlier output is equal, and still in view.
     pointers: true
-    # With `pointers`, so does each long run of its lines that is still in view.
+    # With `pointers`, so do a file's lines that an earlier result shows at the same line numbers.
     runs: true
 
-  # When a new message or step makes folded text relevant again, a little of it comes back.
-  resurface:
-    enabled: true
-    # The most that comes back at once.
-    max_tokens: 3k
-
-  # New output loses its terminal noise, takes a shorter form, and is clipped if it is still long.
+  # A new result loses its terminal noise, takes a shorter form, and is clipped if it is still long.
   tidy:
     enabled: true
     # The shorter forms in use. docs/shrinking.md shows each.
-    forms: [numbers, hits, listings, json, columns, labels, headers]
-    # A longer result keeps its head, its tail and its error lines. Source text is never clipped.
+    forms: [numbers, hits, json, headers]
+    # Whether a long result may be clipped. With `false`, shrinking leaves nothing out.
+    clip: true
+    # A longer result is clipped to this size, if the model can recall it. Source and diffs never
+    # are.
     max_tokens: 6k
-    # The log of a command that succeeded gets this share of `max_tokens`, if the model can recall
-    # it.
-    log_share: 30%
 
   # Sends only the tools that the turn needs. The model finds the others with `search_tools`.
   tool_selection:
@@ -227,10 +222,10 @@ judgment:
   compress:
     enabled: true
 
-  # Asks the model for its own summary before a fold; with folding off, when work looks finished.
+  # Asks the model to call `compress` when you do, and with folding off when work looks finished.
   nudge:
     enabled: true
-    # How much finished work must be in view.
+    # With folding off, how much finished work must be in view.
     min_tokens: 4k
     # With folding off, the share of the window from which the nudge is firm and needs no occasion.
     firm_at: 70%

@@ -2,6 +2,7 @@
 
 python dev.py dost ARGS...   the `dost` command
 python dev.py test [ARGS]    ruff, mypy and pytest; with ARGS, pytest alone
+python dev.py quick          the tests that are marked neither `host` nor `slow`
 python dev.py bench [NAMES]  the benchmarks
 """
 
@@ -46,7 +47,10 @@ def main(command="", *arguments):
             run("ruff", "check", ".")
             run("ruff", "format", "--check", ".")
             run("mypy")
-        run("pytest", *(arguments or ("-q", "-rs", "-n", "2")))
+        run("pytest", *(arguments or ("-q", "-rs", "-n", "2", "--durations=25")))
+    elif command == "quick":
+        install("[dev]")
+        run("pytest", "-q", "-n", "auto", "-m", "not host and not slow", *arguments)
     elif command == "bench":
         install("[dev,bench]")
         run("benchmarks", *arguments)

@@ -14,7 +14,7 @@ from tests.support.agent import source
 from tests.support.provider import check
 
 
-@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION + 1), "1-without-sizes"])
+@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION + 1), "1-without-sizes", "1-by-0.2.0"])
 def test_a_store_of_each_format_opens_and_its_session_goes_on(version):
     folder, store = (
         Path(__file__).parent / f"fixtures/format-{version}",
@@ -27,7 +27,7 @@ def test_a_store_of_each_format_opens_and_its_session_goes_on(version):
     dost = Dost(session["settings"], clock=lambda: session["time"], notify=notices.append)
 
     journal = dost.journal(session["id"])
-    assert len(journal.records()) == 17
+    assert len(journal.records()) == (18 if version == "1-by-0.2.0" else 17)
     assert journal.record().usage.input > 0
     reasons = [reason for record in journal.records() for reason in (record.rewrite, record.wait) if reason]
     assert {type(reason) for reason in reasons} == {RewriteReason, WaitReason}

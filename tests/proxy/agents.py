@@ -76,7 +76,7 @@ def long_review(read, dost):
 
 def saved(output):
     """The share of tokens saved, by the last line of `dost run`."""
-    return int(re.search(r"\((\d+)% less", output.splitlines()[-1])[1])
+    return int(re.search(r"tokens: (\d+)(?:\.\d+)?% saved", output.splitlines()[-1])[1])
 
 
 def chatgpt_login():

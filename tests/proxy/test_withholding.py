@@ -67,3 +67,7 @@ def test_in_a_body_that_is_too_intricate_to_parse(forwarded, monkeypatch):
 
 def test_for_a_model_whose_format_dost_does_not_know(forwarded):
     assert "password=[withheld]" in forwarded({"prompt": f"password={SECRET}"}, "/model/meta.llama/invoke")
+
+
+def test_a_request_in_an_unknown_format_is_masked_too(forwarded):
+    assert "password=[withheld]" in forwarded(with_secret(), "/api/chat")

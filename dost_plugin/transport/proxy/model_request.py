@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from dost_plugin import Dost
 from dost_plugin.providers.formats import FORMATS
 from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.gateway import GatewayRequest
@@ -78,15 +79,7 @@ class ModelRequest:
     def unpruned(self) -> bytes:
         """Return `sent` without the secrets that strategies withhold, for a request that gets no view."""
         session = self.session or recognise(self._headers, {}, hosts=self._hosts).session
-        with suppress(bodies.Unreadable):
-            body = bodies.parse(self.sent, self._encoding)
-            masked = self._dost.withhold(body, session)
-            return self.sent if masked == body else bodies.serialise(masked)
-        if self._encoding:
-            return self.sent
-        text = self.sent.decode(errors="surrogateescape")
-        masked = self._dost.withhold(text, session)
-        return self.sent if masked == text else str(masked).encode(errors="surrogateescape")
+        return without_secrets(self._dost, self.sent, self._encoding, session)
 
     def report_usage(self, usage: Mapping[str, Any], reply_headers: Mapping[str, str]) -> None:
         if self._request:
@@ -128,3 +121,16 @@ class ModelRequest:
         if route.host and not window:
             window = route.host.window(model, self._headers, route.env, route.window)
         return min(filter(None, [window, self._ask_window(model)]), default=None)
+
+
+def without_secrets(dost: Dost, sent: bytes, encoding: str, session: str | None) -> bytes:
+    """Return any body without the secrets that strategies withhold. If it has none, that is `sent` itself."""
+    with suppress(bodies.Unreadable):
+        body = bodies.parse(sent, encoding)
+        masked = dost.withhold(body, session)
+        return sent if masked == body else bodies.serialise(masked)
+    if encoding:
+        return sent
+    text = sent.decode(errors="surrogateescape")
+    masked = dost.withhold(text, session)
+    return sent if masked == text else str(masked).encode(errors="surrogateescape")

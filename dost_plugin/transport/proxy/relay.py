@@ -17,7 +17,7 @@ from dost_plugin.transport.clients import ProxyClient
 from dost_plugin.transport.proxy import bodies
 from dost_plugin.transport.proxy.endpoints import Endpoint, endpoint_at, is_model_request
 from dost_plugin.transport.proxy.llama_cpp import LlamaCppWindows
-from dost_plugin.transport.proxy.model_request import ModelRequest
+from dost_plugin.transport.proxy.model_request import ModelRequest, without_secrets
 from dost_plugin.transport.proxy.network import Network, is_loopback
 from dost_plugin.transport.proxy.replies import (
     Framing,
@@ -90,8 +90,7 @@ class Relay:
             elif endpoint := endpoint_at(self._wanted.path):
                 await self._prune(endpoint)
             else:
-                await self._look_for_unknown_format()
-                await self._pass_through()
+                await self._pass_on_unknown_path()
         except (aiohttp.ClientError, TimeoutError, DostError) as error:
             if self._response.prepared:
                 # Ending the reply properly would pass half of it off as whole.
@@ -183,25 +182,37 @@ class Relay:
             elif reply.usage:
                 self._workers.later(partial(model_request.report_usage, reply.usage, answer.headers))
 
-    async def _pass_through(self) -> None:
+    async def _pass_through(self, masked: bytes | None = None) -> None:
+        """Forward the request as it came, or with the body `masked` in place of its own."""
         request = self._request
+        headers = _forwarded(request.headers)
         data: bytes | aiohttp.StreamReader | None = request.content
+        if masked:
+            headers = _headers_for_view(request.headers, changed=True)
+            data = masked
         # The body is not streamed if there is none, if it has been read already, or if it must be signed.
-        if not request.can_read_body or self._route.upstream.must_sign(request.headers):
+        elif not request.can_read_body or self._route.upstream.must_sign(request.headers):
             data = await read_body(request) or None
-        async with self._send(_forwarded(request.headers), data) as answer:
+        async with self._send(headers, data) as answer:
             await self._begin_response(answer)
             async for chunk in answer.content.iter_any():
                 await self._response.write(chunk)
 
-    async def _look_for_unknown_format(self) -> None:
+    async def _pass_on_unknown_path(self) -> None:
+        """A request for a model in an unknown format is reported, and loses only its withheld secrets."""
         request = self._request
         sent = b""
         if 0 < (request.content_length or 0) <= _MOST_BYTES_INSPECTED:
             sent = await read_body(request)
         encoding = request.headers.get("Content-Encoding", "")
+        masked = sent
         if await self._workers.run(partial(is_model_request, self._wanted.path, sent, encoding)):
             self._report_unknown_format()
+            session = recognise(request.headers, {}, hosts=self._hosts).session
+            masked = await self._workers.run(
+                partial(without_secrets, self._route.dost, sent, encoding, session)
+            )
+        await self._pass_through(None if masked is sent else masked)
 
     def _report_unknown_format(self) -> None:
         dost = self._route.dost

@@ -67,13 +67,15 @@ def test_install_fold_recall_resume_replay_and_uninstall(pi):
     assert line(missing) not in provider.requests[-2].text
     assert line(missing) in provider.requests[-1].results[-1].text
 
-    replayed = json.loads(pi.dost("replay", "--from", "pi", "--json"))["sessions"]
-    assert [(each["host"], each["requests"]) for each in replayed] == [("pi", len(provider.requests))]
-
     pi.dost("uninstall", "pi")
     assert not list(pi.agent.glob("extensions/*"))
     pi.say("Hello")
     assert "recall" not in provider.requests[-1].tools
+
+    # The first session's usage is that of its views, so only the one without DOST can be replayed.
+    replay = json.loads(pi.dost("replay", "--from", "pi", "--json"))
+    assert [(each["host"], each["requests"]) for each in replay["sessions"]] == [("pi", 1)]
+    assert "`dost stats` has its figures" in str(replay["unreadable"])
 
 
 @pytest.mark.parametrize("api", ["messages", "responses"])

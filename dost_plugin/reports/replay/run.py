@@ -126,7 +126,8 @@ def replay(
     if quality and quality.size_error > MAX_SIZE_ERROR:
         raise DostError(
             f"its messages do not fit its recorded usage: their sizes are off by {quality.size_error:.0%} on"
-            " average. The host sent other text than the file holds, so no saving can be estimated"
+            " average. The host sent other text than the file holds, so no saving can be estimated."
+            " If DOST was attached to that session, `dost stats` has its figures"
         )
 
     index = PassageIndex(timeline)
@@ -168,7 +169,8 @@ def _check_readable(transcript: Transcript) -> None:
     if unread > _MAX_UNREAD_SHARE * total:
         raise DostError(
             f"{unread / total:.0%} of its text is in a message format that DOST does not know,"
-            " so no saving can be estimated"
+            " so no saving can be estimated."
+            " If DOST was attached to that session, `dost stats` has its figures"
         )
 
 

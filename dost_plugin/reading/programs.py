@@ -10,7 +10,7 @@ _LOOK = re.compile(
     r"|echo|printf|cd|true|false|:|sleep|test|\[\[?|for|done|fi|\}|set|export"
     r"|find(?!.* -(?:delete|exec|ok|fprint|fls))|sort(?!.* (?:-\w*o|--output))|uniq(?: -\w+)*$"
     r"|sed(?: -[nEr]+)*(?: (?:[\d,$;]+[pq];?)+| /[^/]*/(?:,/[^/]*/)?p)(?!.* -)"
-    r"|awk(?!.*(?:[>|]|system|inplace))"
+    r"|awk(?!.*(?:print[^;}]*[>|]|getline|system|inplace| -f))"
     r"|git (?:status|diff|log|show|grep|blame|rev-parse|rev-list|ls-files|ls-tree|ls-remote|cat-file|describe"
     r"|merge-base|shortlog|stash (?:list|show)|worktree list|config --get"
     r"|(?:branch|tag|remote)(?: -(?:[arv]+|-show-current|-list))*$)(?!.* --output)"
@@ -37,7 +37,7 @@ _DIFFS = re.compile(
 _OPTION_OR_RANGE = re.compile(r"-.*|\+?[\d,$]+p?|/.*/p")
 _HARMLESS = re.compile(
     r"(?:git (?:commit|push|fetch|tag|branch|(?:checkout -b|switch -c) \S+$)"
-    r"|gh (?!pr checkout)\w+|mkdir|kill)(?= |$)"
+    r"|gh (?!pr checkout)\w+|mkdir|kill|chmod|gofmt(?!.* -w))(?= |$)"
 )
 _TIDIES = re.compile(r"^git add|\b(?:(?:go)?fmt|format|black|prettier|goimports)\b")
 _REWRITES = re.compile(r"fmt|format|black|prettier|goimports|fix|--write|update|snapshot| -u\b")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from dost_plugin.reading.results import ERROR_LINE, ESCAPES, unwrapped
+from dost_plugin.reading.source_text import is_source
 
 _COUNT = r"\d+ (?:passed|failed|passing|failing|pass|fail|errors?|failures?|examples?|tests?)\b"
 # A runner's own totals are a line of counts. A test may print such words too, but in a sentence.
@@ -37,7 +38,16 @@ _PASSING_TEST = re.compile(r"\bPASSED\b|^(?:--- PASS|RUN |ok |[✓✔])")
 _NAMES_AND_NUMBERS = re.compile(r"(?<!\S)\S*?(?:\d|Test|test_)\S*")
 _PADDING = "=… \t\r"
 _COUNT_OF_PROBLEMS = re.compile(r"(?:Found |\W )?\d+ (?:issue|problem|error|warning)s?\b")
-_DIAGNOSTIC = re.compile(r"(?:\[\S{1,40}\] )?\S{1,200}\.\w{1,5}(?::\d+:\d+|\(\d+,\d+\)): \S")  # a.go:3:7: why
+_DIAGNOSTIC = re.compile(
+    r"(?:\[\S{1,40}\] )?\S{1,200}\.\w{1,5}(?::\d+:\d+:?|\(\d+,\d+\):) \S"
+)  # a.go:3:7: why
+# Source code, in a file, a traceback or a code frame, speaks of errors without being one.
+_CODE = re.compile(
+    r"(?:raise|except|catch|throw|return|if|def|func|class|from|import|with)\b[ (:]"
+    r"|//|/?\* |:(?:param|raises)"
+    r"|>? ?\d+ *[│|\t]|\d+ {2,}\S|\S+\.\w+-\d+-"
+)
+_NO_TESTS = re.compile(r"no tests? (?:to run|files)|^PASS$")
 _MANY_ERRORS = 4
 _MOST_LINES = 1_000  # that are read at each end of an output
 
@@ -94,13 +104,17 @@ def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
     totals = by_kind["totals"]
     errors = by_kind["error"]
     others = by_kind["other"]
+    if errors and is_source("\n".join(lines[:_MOST_LINES])):  # Only a line at the margin can be a message.
+        errors = [index for index in errors if lines[index][:1].isalpha()]
 
     failing_totals = [index for index in totals if _FAILURE.search(lines[index].strip(_PADDING))]
+    telling_totals = [index for index in totals if not _NO_TESTS.search(lines[index])]
     has_passed = bool(totals) and not failing_totals and not failed
     if has_passed:  # Tests that pass may print errors. One after the totals is another command's.
         errors = [index for index in errors if index > totals[-1] or _NOT_FOUND.search(lines[index][:400])]
-    found = [*commits[-1:], *(failing_totals or totals)[-1:], *by_kind["count"][-1:]]
-    found += [*errors[-1:], *errors[:1]]
+    found = [*commits[-1:], *(failing_totals or telling_totals or totals)[-1:], *by_kind["count"][-2:]]
+    failing_tests = [index for index in errors if _FAILING_TEST.match(lines[index][:400])]
+    found += [*errors[-1:], *(failing_tests or errors)[:1], *failing_tests[1:_MANY_ERRORS]]
     if failed and len(errors) < _MANY_ERRORS:
         found += others[-1:]
     if errors and errors[0] + 1 in others and not _DIAGNOSTIC.match(lines[errors[0]][:400].strip()):
@@ -126,6 +140,8 @@ def _kind_of_line(whole_line: str) -> str:
         return "count"
     if _DIAGNOSTIC.match(line):
         return "error"
+    if _CODE.match(line):
+        return "other"
     is_error = (_MAY_BE_ERROR.search(whole_line) and ERROR_LINE.search(whole_line)) or _PROBLEM.search(line)
     return "error" if is_error and not _PASSING_TEST.search(line) else "other"
 

@@ -36,7 +36,7 @@ def test_a_long_file_is_named_with_its_ranges_and_handles():
 
 def test_a_read_that_the_host_cut_claims_no_range():
     text = view(bash(started(), "cat db.py", "a = 1\n…9000 tokens truncated…\nz = 26"))
-    assert files(text) == ["db.py: read in part; no change seen"]
+    assert files(text) == ["db.py: read; no change seen"]
 
 
 @pytest.mark.parametrize(
@@ -175,4 +175,14 @@ def test_no_step_that_stays_reads_as_the_reply_to_a_later_message():
         working().call("skill", {"name": "deploy"}, "Deploy with care.").say("Done.").user("Now the legend.")
     )
     text = view(edit(chat, "tax.py", new="LIMIT = 300"))
-    assert source("tax", 100) not in text and "the next step (m25) came before this message" in text
+    assert source("tax", 100) not in text and text.index("may have come before them") < text.index(
+        "Deploy with care."
+    )
+
+
+@pytest.mark.parametrize(
+    ("program", "doubts"), [("NR>=1 && NR<=9 {print $0}", False), ('{print > "tax.py"}', True)]
+)
+def test_awk_casts_doubt_only_where_it_may_write(program, doubts):
+    chat = bash(started().call("read", {"path": "tax.py"}, TAX), f"awk '{program}' cart.py", "x = 1")
+    assert ("may have changed" in files(view(chat))[0]) == doubts

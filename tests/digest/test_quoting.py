@@ -209,3 +209,25 @@ def test_a_failed_edit_keeps_its_reason_and_not_the_text_that_it_missed():
     answer = "ERROR:\nNo replacement was performed, since this did not appear:\nnever_there = 1"
     text = view(started().call("edit", {"path": "a.py", "oldString": "x"}, answer))
     assert "No replacement was performed" in text and "never_there" not in text
+
+
+def test_source_code_is_never_quoted_as_an_error():
+    code = "".join(
+        f"def load_{n}(x):\n    try:\n        log('error', x)\n"
+        "    except KeyError as error:\n        raise ValueError(x)\n"
+        for n in range(60)
+    )
+    text = digest(view(bash(started(), "pytest | tail -1; cat a.py", f"1 failed, 9 passed in 1s\n{code}")))
+    assert "1 failed, 9 passed" in state(text) and "rror" not in text
+
+
+def test_a_linter_keeps_both_of_its_counts_and_no_comment_from_a_code_frame():
+    frames = "a.ts:205:2 parse\n  216 │ * @throws Error if no model is selected\n" * 80
+    told = state(
+        view(bash(started(), "npm run check", f"Exit code 1\n{frames}Found 49 errors.\nFound 1 warning."))
+    )
+    assert "Found 49 errors." in told and "@throws" not in told
+
+
+def test_a_quoted_command_keeps_its_indentation_and_blank_lines():
+    assert "x: ⏎      y ⏎  ⏎ z" in view(bash(started(), "python -c 'if x:\n     y\n\nz'"))

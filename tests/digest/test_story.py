@@ -24,7 +24,7 @@ def test_task_a_has_its_answer_and_b_is_the_current_request():
     answer = "Fixed.\n\n- The total went through a float.\n- It stays a Decimal."
     text = view(started().say(answer).user("Now add refunds."))
     assert f"<you>\n{answer}\n</you>\nThe user's message 2: “Now add refunds.”" in text
-    assert "Message 2 (m2), opening the current turn:\n<user>\nNow add refunds." in text
+    assert "Message 2 (m2):\n<user>\nNow add refunds." in text
 
 
 def test_a_short_answer_keeps_the_plan_that_it_answers():

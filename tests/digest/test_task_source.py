@@ -63,7 +63,17 @@ def test_a_plan_that_the_agent_wrote_says_when_it_has_changed():
     plan = f"# Plan for the export\n{REQUIREMENTS}"
     chat = started().call("write", {"path": "docs/export.md", "content": plan}, "Wrote it.")
     chat.call("edit", {"path": "docs/export.md", "oldString": "1.", "newString": "[x] 1."}, "Edited.")
-    assert f"(the file has changed since) → written as:\n```\n{plan}\n```" in view(edited(chat))
+    assert f"(the file has changed since, so read it again) → written as:\n```\n{plan}\n```" in view(
+        edited(chat)
+    )
+
+
+def test_of_a_long_plan_that_has_changed_only_the_headings_stay():
+    plan = "# Plan\n" + "".join(f"## Part {n}\n{REQUIREMENTS}\n" for n in range(5))
+    chat = started().call("write", {"path": "docs/export.md", "content": plan}, "Wrote it.")
+    chat.call("edit", {"path": "docs/export.md", "oldString": "must", "newString": "must not"}, "Edited.")
+    text = view(edited(chat))
+    assert "## Part 4 …" in text and "measure 20," not in text
 
 
 @pytest.mark.parametrize("command", ["cat export.py", "gh pr diff 7", "grep -rn issue ."])

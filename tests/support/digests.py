@@ -58,7 +58,7 @@ def files(text):
     """The lines of the index of files, without their handles and without the dull reads."""
     section = text.partition("\n## Files")[2].partition("\n\n")[0]
     return [
-        re.sub(r" \((?:last )?m[\d, m]+\)| up to m\d+", "", line)
+        re.sub(r" \((?:up to )?m[\d, m]+\)| up to m\d+", "", line)
         for line in section.split("\n")[1:]
         if "dull" not in line
     ]

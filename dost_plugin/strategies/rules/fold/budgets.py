@@ -173,6 +173,8 @@ class Entry:
     """It quotes a tool or the host, so it never stands in the system message."""
     key: str = ""
     """Of the places with the same key, only the latest is told."""
+    supersedes: bool = False
+    """The earlier places with its key are not copies of it, so they are not counted."""
     goes_stale: bool = False
     """It quotes lines of files, so it is left out once the agent has changed any file."""
     user_text: str = ""

@@ -24,6 +24,7 @@ from dost_plugin.reading import (
     folder_of,
     is_inert,
     is_routine,
+    is_source,
     job_started,
     key_lines,
     one_line,
@@ -174,11 +175,13 @@ def _action_forms(call: Call, origin: Call, suffix: str, failed: bool) -> Iterat
         longest = budgets.WHOLE_CHECK
         key = f"output of {label(origin)} {folder_of(origin)} {output_worth}"
     full = _full_line(full_name, outcome, output, longest, failed=failed)
+    supersedes = bool(checks(origin))
     if full != brief:
-        yield _form(full, by_size(output_worth, full), Allowance.OUTPUTS, key)
+        yield replace(_form(full, by_size(output_worth, full), Allowance.OUTPUTS, key), supersedes=supersedes)
     if longest < len(output) <= budgets.WHOLE_OUTPUT and output_worth > Worth.LOOKUP:
         whole = _full_line(full_name, outcome, output, len(output), failed=failed)
-        yield _form(whole, by_size(output_worth, whole) / 2, Allowance.OUTPUTS, key)
+        entry = _form(whole, by_size(output_worth, whole) / 2, Allowance.OUTPUTS, key)
+        yield replace(entry, supersedes=supersedes)
 
 
 def _reports_errors(output: str) -> bool:
@@ -328,8 +331,7 @@ def _script_label(call: Call, text: str, *, whole: bool) -> str:
 
 def _flat(text: str, length: int) -> str:
     """Put a text on one line, with a sign for each line break and a mark where it is cut."""
-    lines = [part.strip() for part in text[:length].splitlines()]
-    flat = _LINE_BREAK.join(part for part in lines if part)
+    flat = _LINE_BREAK.join(text[:length].strip().splitlines())
     return f"{flat} …" if len(text.rstrip()) > length else flat
 
 
@@ -338,7 +340,10 @@ def inline(output: str, *, failed: bool = False) -> str:
     if len(output) <= budgets.INLINE_OUTPUT:
         return _LINE_BREAK.join(part.rstrip() for part in output.splitlines() if part.strip())
     lines = [part for part in output.split("\n") if part.strip()]
-    chosen = key_lines(lines, failed=failed)[:_INLINE_LINES] or list(range(len(lines)))[-2:]
+    chosen = key_lines(lines, failed=failed)[:_INLINE_LINES]
+    if not chosen and is_source(output):
+        return "(source code, not shown)"
+    chosen = chosen or list(range(len(lines)))[-2:]
     length = 2 * budgets.INLINE_OUTPUT // max(len(chosen), 2)
     text = ""
     previous = -1
@@ -358,7 +363,7 @@ def _excerpt(output: str, *, failed: bool) -> str:
     """Cut a long output down to its telling lines, or else to its two ends. Each gap says how long it is."""
     lines = output.split("\n")
     chosen = key_lines(lines, failed=failed)[:_EXCERPT_LINES]
-    if len(chosen) <= _INLINE_LINES:
+    if len(chosen) <= _INLINE_LINES and not is_source(output):
         ends = {0, 1, len(lines) - 3, len(lines) - 2, len(lines) - 1}
         chosen += [index for index in ends if 0 <= index < len(lines)]
     shown = []

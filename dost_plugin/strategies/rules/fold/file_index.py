@@ -23,6 +23,7 @@ from dost_plugin.reading import (
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
 from dost_plugin.strategies.rules.fold.call_lines import at
 
+# A host's mark of a cut. It only makes the index say less, so a file that holds the same words does no harm.
 _TRUNCATED = re.compile(
     r"(?i)(?:\d+ (?:tokens|lines|char\w*|bytes)|output|response) (?:\w+ )?(?:truncated|clipped|too large)"
 )
@@ -105,8 +106,8 @@ def _phrases(request: Request, events: list[FileEvent], last: int) -> Iterator[s
         yield f"changed since: {changes}"
     elif changes:
         yield changes
-    elif doubts := [event.step for event in events[max(start, reads[0]) :] if not event.certain]:
-        yield f"may have changed since{at(request, doubts[-1])}"
+    elif not all(event.certain for event in events[max(start, reads[0]) :]):
+        yield "may have changed since"
     else:
         yield f"no change seen up to {at(request, last).strip(' ()') or 'here'}"
 
@@ -126,7 +127,7 @@ def _changes(request: Request, events: list[FileEvent]) -> Iterator[str]:
             steps[_BY_COMMAND] = [*steps.pop(_BY_COMMAND, ()), event.step]
     for phrase, indexes in steps.items():
         if len(set(indexes)) > _MOST_HANDLES:
-            yield f"{phrase} in {len(set(indexes))} steps{at(request, indexes[-1]).replace('(', '(last ')}"
+            yield f"{phrase} in {len(set(indexes))} steps{at(request, indexes[-1]).replace('(', '(up to ')}"
         else:
             yield f"{phrase}{at(request, *indexes)}"
 
@@ -141,11 +142,11 @@ def _lines_shown(call: Call, read: Action) -> str:
     """Say which lines of its file a read showed. Where that is not certain, say less."""
     output = unwrapped(call.output)
     if _TRUNCATED.search(output):
-        return "in part"
+        return ""
     if actions(call) != (read,):  # The output holds other things too.
         if read.last_line:
             return f"lines {read.line}-{read.last_line} at most"
-        return "whole" if read.line == 1 else "in part"
+        return "whole" if read.line == 1 else ""
 
     lines = _MORE_LINES.sub("", output).rstrip("\n").split("\n")
     blocks = numbered_blocks(lines)
@@ -154,9 +155,9 @@ def _lines_shown(call: Call, read: Action) -> str:
             # A tool may add a blank line to those that were asked for.
             is_padded = blocks[0].last - 1 == read.last_line and not blocks[0].lines[-1].strip()
             return f"lines {blocks[0].first}-{read.last_line if is_padded else blocks[0].last}"
-        return "in part"
+        return ""
     if read.line is None:
-        return "in part"
+        return ""
     if len(lines) <= 1:  # It may be a host's remark, or a whole file inside JSON.
         return ""
     # Hosts trim blank lines at the ends of an output, so a count may be a few lines short.

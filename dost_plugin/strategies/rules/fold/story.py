@@ -172,7 +172,10 @@ class Story:
             text = same[entry.place]
             times = sum(other == text for other in same.values()) if entry.key else 1
             # A short line such as `git checkout main` means something new in each place.
-            if not entry.key or (len(same) == times < _FEWEST_REPEATS and len(text) < budgets.SHORT_REPLY):
+            if entry.supersedes:
+                if entry.place == next(reversed(same)):
+                    yield entry
+            elif not entry.key or (len(same) == times < _FEWEST_REPEATS and len(text) < budgets.SHORT_REPLY):
                 yield entry
             elif entry.place == next(reversed(same)):
                 yield replace(entry, text=f"({times} times, last here) {entry.text}") if times > 1 else entry
@@ -233,8 +236,6 @@ class Story:
                 continue
             how = f" ({len(same)} times, last here)" if is_repeat else ""
             is_current = message.place == opener
-            if is_current:
-                how += ", opening the current turn"
             hint = request.recall_hint(request.history[index])
             forms = self._forms(message.text, budget, hint, current=is_current, is_open=index >= open_from)
             for text, worth in forms:

@@ -60,6 +60,8 @@ _NAME = re.compile(r"[\w][\w./:-]*\w|\d")
 _WORD_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|[_-]")
 _RUN_OF_WORDS = re.compile(r"(?:\b[^\W\d_]{1,20}[,:]? ){3,}[^\W\d_]{1,20}|[\u0e00-\u0e7f\u3040-\u9fff]{4,}")
 _LIST_ITEM = re.compile(r"(?m)^(?: *\d+[\t→:] ?)? {0,4}(?:[-*]|\d{1,3}[.)]) \S")
+_HEADING = re.compile(r"(?m)^(?:\+| *\d+[\t→:] ?)?#{1,3} .{1,120}")
+_MOST_HEADINGS = 60
 _LOCAL_PROGRAMS = (
     "git",
     "ls",
@@ -151,7 +153,12 @@ class TaskSources:
             if change:
                 lead += f" (the file {'has' if change.certain else 'may have'} changed since)"
             lead += " → written as:" if files_changed(source.call) else " →"
-            if source.is_sure and source.request >= current:
+            if change and change.certain:
+                # An old version may order what has since been ruled out, and the file can be read again.
+                lead = lead.replace("changed since)", "changed since, so read it again)")
+                forms = [(_outline(source.text), Worth.MESSAGE + 1, Allowance.LIKELY_SOURCES)]
+                forms.append((source.text, Worth.MESSAGE, Allowance.LIKELY_SOURCES))
+            elif source.is_sure and source.request >= current:
                 start = shorten_prose(
                     source.text, budgets.LONG_PROSE
                 )  # In case there is no room for all of it.
@@ -251,6 +258,12 @@ class TaskSources:
     def _is_early(self) -> bool:
         """An agent fetches its task before it does much else."""
         return self._calls <= _EARLY_CALLS
+
+
+def _outline(text: str) -> str:
+    """Return a document's headings, with a mark for all that stands between them."""
+    headings = _HEADING.findall(text)[:_MOST_HEADINGS]
+    return "\n".join(["⋮", *(f"{heading} …" for heading in headings)])
 
 
 def _as_written(call: Call, content: str) -> str:

@@ -11,7 +11,6 @@ from dost_plugin.core.services import Summary
 from dost_plugin.core.tokens import count_tokens, estimate_tokens
 from dost_plugin.strategies.rules.fold import budgets
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry
-from dost_plugin.strategies.rules.fold.call_lines import at
 from dost_plugin.strategies.rules.fold.file_index import file_entries
 from dost_plugin.strategies.rules.fold.state import state_entries
 from dost_plugin.strategies.rules.fold.story import Story
@@ -100,13 +99,8 @@ class Digest:
         messages = [entry.user_text for entry in chosen if entry.user_text]
         if messages:
             messages.insert(0, request.prompt("digest_messages"))
-            latest = max(entry.place[0] for entry in chosen if entry.user_text)
-            if earlier := [index for index in self.keep if index < latest]:
-                # They would otherwise read as the reply to that message.
-                steps_named = f"{len(earlier)} steps" if len(earlier) > 1 else "step"
-                messages.append(
-                    f"[DOST: the next {steps_named}{at(request, *earlier)} came before this message.]"
-                )
+            # An older step, or the call that carries the record, would otherwise read as the reply to them.
+            messages.append(request.prompt("digest_messages_end"))
         sections = self._sections([entry for entry in chosen if not in_system or entry.from_tool])
         text = "\n\n".join([intro, *self._left_out(entries, chosen), *sections, _END])
         fold = self._empty_fold(reason)

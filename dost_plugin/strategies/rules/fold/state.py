@@ -146,7 +146,7 @@ def _check_lines(request: Request, runs: list[_Run], last: int) -> Iterator[str]
         event for event in events if event.certain and event.action.verb != "read" and event.step <= last
     ]
     seen: set[tuple[str, str]] = set()
-    lines = []
+    lines: list[str] = []
     for run in reversed(runs):
         call = run.calls[0]
         if not checks(call):

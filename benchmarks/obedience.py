@@ -15,13 +15,13 @@ from collections import Counter
 
 from benchmarks import sessions
 from dost_plugin.api import Dost
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 
 OUTPUT_PRICE = 5  # As a multiple of a fresh input token's.
 HOST_PROMPT_TOKENS = 10_000
 SUMMARY_TOKENS = 1_500
 SENTENCE = " Read the code, found the cause, changed it and ran the tests again."
-SUMMARY = SENTENCE * (SUMMARY_TOKENS // count(SENTENCE))
+SUMMARY = SENTENCE * (SUMMARY_TOKENS // count_tokens(SENTENCE))
 NUDGE = re.compile(
     r"\[DOST: [^\]]*?(m\d+) to (m\d+)[^\]]*?compress|Call compress now [^\]]*?(m\d+) to (m\d+)"
 )
@@ -67,7 +67,7 @@ def call_compress(dost, history, first, last):
     answer = dost.call_tool("compress", arguments, "replay")
     history.append({"role": "assistant", "content": None, "tool_calls": [call]})
     history.append({"role": "tool", "tool_call_id": call_id, "content": answer})
-    return count(arguments)
+    return count_tokens(arguments)
 
 
 def main():

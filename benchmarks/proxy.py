@@ -20,7 +20,7 @@ from statistics import median
 import aiohttp
 from aiohttp import web
 
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 
 SMALL, TOKENS, LARGE = 2_000, 100_000, 1_000_000
 RUNS, WARM_UP, ROUNDS = 3, 5, 30
@@ -53,7 +53,7 @@ def opening(session, tokens=0):
     messages = [{"role": "user", "content": f"Review the code of owner_{session}_."}]
     while tokens > 0:
         messages += step(session, len(messages))
-        tokens -= count(messages[-1]["content"])
+        tokens -= count_tokens(messages[-1]["content"])
     return messages
 
 

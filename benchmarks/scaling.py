@@ -10,7 +10,7 @@ import tracemalloc
 from pathlib import Path
 
 from dost_plugin import Dost
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 
 WORDS = ["order", "price", "stock", "cart", "user", "tax", "rate", "item", "total", "batch", "queue", "index"]
 MILLION_TOKEN_STEPS = 1_400
@@ -99,9 +99,11 @@ def a_million_tokens():
             run.now += pause
             return next(run.grow(1))[1]
 
-        rounds = [(timed(sum, map(count, texts))[0], restarted(0), restarted(3600)) for _ in range(7)]
+        rounds = [(timed(sum, map(count_tokens, texts))[0], restarted(0), restarted(3600)) for _ in range(7)]
     once, restart, cold = map(statistics.median, zip(*rounds, strict=True))
-    print(f"\n| At {sum(map(count, texts)):,} tokens | Seconds | Times tokenising once |\n|---|---|---|")
+    print(
+        f"\n| At {sum(map(count_tokens, texts)):,} tokens | Seconds | Times tokenising once |\n|---|---|---|"
+    )
     rows = {"Tokenising": once, "The slowest fold": fold, "First request after a restart": restart}
     for name, seconds in {**rows, "The same, with the cache expired": cold}.items():
         print(f"| {name} | {seconds:.2f} | {seconds / once:.1f} |")
@@ -134,7 +136,7 @@ def size():
 
 
 def main():
-    count("Load the encoding before anything is timed.")
+    count_tokens("Load the encoding before anything is timed.")
     one_more_step()
     a_million_tokens()
     size()

@@ -12,7 +12,7 @@ from dost_plugin.api import Dost
 from dost_plugin.core.edits import Replace
 from dost_plugin.core.hookspecs import hookimpl
 from dost_plugin.core.strategy import Stage, Strategy
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.strategies.arrival import Sections
 
 OTHER_RULES = ("fold", "deduplication", "purge_errors", "tool_selection", "backstop")
@@ -39,7 +39,9 @@ class Tally(Strategy):
             saving = sizes.get(edit.at, part.tokens) - edit.tokens
             sizes[edit.at] = edit.tokens
             if edit.strategy == "tidy":  # One edit may shorten both the header and the output.
-                in_header = count(Sections.of(part.text).header) - count(Sections.of(edit.text).header)
+                in_header = count_tokens(Sections.of(part.text).header) - count_tokens(
+                    Sections.of(edit.text).header
+                )
                 self.saved["a shorter form: headers"] += in_header
                 saving -= in_header
             self.saved[edit.reason] += saving

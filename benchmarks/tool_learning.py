@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from benchmarks.tool_recall import load
 from dost_plugin.api import Dost
-from dost_plugin.core.tokens import count as tokens
+from dost_plugin.core.tokens import count_tokens as tokens
 from dost_plugin.providers.formats.parsing import HeadParser
 from dost_plugin.retrieval.models import OnnxEncoder
 from dost_plugin.retrieval.terms import split_name

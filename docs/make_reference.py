@@ -10,14 +10,12 @@ import dost_plugin.reading
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
 CLASSES = {
-    "request": ["Request", "Outlook"],
+    "request": ["Request", "Outlook", "Prices", "Controls"],
     "view": ["View"],
     "conversation": ["Step", "Call", "Part", "Revision", "Head", "Schema"],
     "edits": ["Edit", "Replace", "Note", "Fold", "OfferTools", "LoadTools", "Withdraw"],
     "strategy": ["Strategy", "Stage", "Tool"],
     "toolbox": ["Toolbox"],
-    "prices": ["Prices"],
-    "controls": ["Controls"],
     "services": ["ProjectService", "SummaryService", "Summary", "Completion", "EncoderService"],
 }
 INTRO = """# Reference for strategies

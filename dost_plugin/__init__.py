@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dost_plugin.api import Dost
-    from dost_plugin.core.controls import Controls
     from dost_plugin.core.conversation import (
         At,
         Call,
@@ -25,9 +24,8 @@ if TYPE_CHECKING:
     from dost_plugin.core.edits import HEAD, Edit, Fold, LoadTools, Note, OfferTools, Replace, Withdraw
     from dost_plugin.core.errors import DostError
     from dost_plugin.core.hookspecs import hookimpl
-    from dost_plugin.core.prices import Prices
     from dost_plugin.core.reasons import RewriteReason, WaitReason
-    from dost_plugin.core.request import Outlook, Request
+    from dost_plugin.core.request import Controls, Outlook, Prices, Request
     from dost_plugin.core.services import EncoderService, ProjectService, Summary, SummaryService
     from dost_plugin.core.strategy import Stage, Strategy, Tool
     from dost_plugin.core.tokens import count_tokens, estimate_tokens
@@ -93,8 +91,6 @@ __all__ = [
 _MODULES = (
     "core.errors",
     "core.reasons",
-    "core.controls",
-    "core.prices",
     "core.conversation",
     "core.services",
     "core.hookspecs",

@@ -123,7 +123,7 @@ class Chat:
         return self
 
     def send(self, **keywords: Any) -> Sent:
-        """Makes a request of the conversation so far. Keywords go to `Dost.before_request`."""
+        """Makes a request of the conversation so far. Keywords go to `Dost.prepare`."""
         self.now += 5
         body: Json = {"model": self._model, "messages": self.messages}
         if self._tools:

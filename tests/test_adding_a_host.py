@@ -22,9 +22,10 @@ def test_the_example_passes_its_own_tests(tmp_path):
         file.write_text(text, encoding="utf-8")
 
     # The working folder comes first on Python's path, so the copy is what runs.
-    command = [sys.executable, "-m", "pytest", "-q", "tests/test_scout.py"]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ, capture_output=True, text=True, timeout=240)
-    assert "3 passed" in done.stdout, done.stdout
+    command = [sys.executable, "-m", "pytest", "-q", "tests/test_scout.py", "tests/test_wren.py"]
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}  # Hooks and the background process ignore that folder.
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=240)
+    assert "4 passed" in done.stdout, done.stdout
 
 
 def test_a_command_offers_only_the_hosts_that_override_its_method():

@@ -9,7 +9,7 @@ from dost_plugin.cli import main
 from dost_plugin.cli.slash import run
 from dost_plugin.transport.commands import IN_HOST
 from tests.support.docs import DOCS, ROOT
-from tests.support.live import Host
+from tests.support.live import ScriptedAgent
 
 FACT = 'Don\'t run !`touch ran` on C:\\build,  or "deploy" --force'
 PLACEHOLDERS = {"TEXT": "beta.py", "QUERY": "beta_7", "HANDLE": "m2", "FOCUS": "the parser", "NUMBER": "1"}
@@ -30,7 +30,7 @@ def lines_in_the_docs():
 @pytest.fixture
 def session(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    host = Host("s1")
+    host = ScriptedAgent("s1")
     for name in ("alpha", "beta", *(f"part{number}" for number in range(12))):
         host.read(name, lines=8)
     return "s1"

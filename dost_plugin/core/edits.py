@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from dost_plugin.core.conversation import At, fingerprint
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 
 HEAD = -1
 """The position of the tools and the system prompt, which come before every step."""
@@ -71,7 +71,7 @@ class Replace(Edit):
 
     @cached_property
     def tokens(self) -> int:
-        return count(self.text)
+        return count_tokens(self.text)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -105,7 +105,7 @@ class Note(Edit):
 
     @cached_property
     def tokens(self) -> int:
-        return 1 + count(self.text)
+        return 1 + count_tokens(self.text)
 
 
 @dataclass(frozen=True)
@@ -156,11 +156,11 @@ class Fold(Edit):
 
     @cached_property
     def tokens(self) -> int:
-        return self.estimate if self.write else 1 + count(self.text) + count(self.user_text)
+        return self.estimate if self.write else 1 + count_tokens(self.text) + count_tokens(self.user_text)
 
     @cached_property
     def system_tokens(self) -> int:
-        return count(self.system)
+        return count_tokens(self.system)
 
 
 @dataclass(frozen=True)

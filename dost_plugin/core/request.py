@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, Protocol, TypeVar
 
-from dost_plugin.core.controls import Controls
 from dost_plugin.core.conversation import At, Call, Head, Step
 from dost_plugin.core.edits import Edit
 from dost_plugin.core.pacing import give_way
-from dost_plugin.core.prices import Prices
 from dost_plugin.core.services import EncoderService, ProjectService, SummaryService
 from dost_plugin.core.view import View
 from dost_plugin.settings.prompts import read_prompt
@@ -38,6 +36,49 @@ class ProtectionIndex(Index, Protocol):
 
 
 IndexT = TypeVar("IndexT", bound=Index)
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What the user has asked of a running session."""
+
+    off: bool = False
+    """Whether `dost off` is in force."""
+    sweep: int = 0
+    """Goes up by one for each `dost sweep`."""
+    compress: int = 0
+    """Goes up by one for each `dost compress`."""
+    focus: str = ""
+    """What the latest `dost compress` asked to be summarised."""
+    pins: tuple[str, ...] = ()
+    """The texts given to `dost pin`."""
+    restored: tuple[int, ...] = ()
+    """The numbers of steps that stay in view, whole."""
+
+
+@dataclass(frozen=True)
+class Prices:
+    """A model's prices. Those of the cache are multiples of the price of an uncached input token."""
+
+    read: float
+    """The price of a token that is read from the cache, such as 0.1."""
+    write: float
+    """The price of a token that is written to the cache, such as 1.25."""
+    lifetime: float
+    """Seconds for which an unused cache lives."""
+    input: float | None = None
+    """The price of an uncached input token in dollars, if it is known."""
+    output: float | None = None
+    step: int | None = None
+    """The size above which every token costs `step_factor` times as much."""
+    step_factor: float = 1.0
+    listed_step: int | None = None
+    """`step` is in DOST's count of tokens; this is the same size in the provider's."""
+
+    def bill(self, tokens: int, cached: int) -> float:
+        """Returns the input cost of a request, in uncached tokens."""
+        factor = self.step_factor if self.step and tokens > self.step else 1.0
+        return factor * (self.read * cached + self.write * (tokens - cached))
 
 
 @dataclass

@@ -33,7 +33,7 @@ def _encoding() -> tiktoken.Encoding:
                 os.environ[name] = before
 
 
-def count(text: str) -> int:
+def count_tokens(text: str) -> int:
     """Returns the tokens in a text, by OpenAI's tokeniser. DOST measures every size and limit by it."""
     if len(text) <= _SHORT:
         return _count_short(text)
@@ -54,12 +54,7 @@ _count_short = lru_cache(maxsize=4096)(_count)
 _count_recent = lru_cache(maxsize=128)(_count)
 
 
-def estimate(text: str) -> int:
+def estimate_tokens(text: str) -> int:
     """Returns a quick guess at the tokens in a text, from its length alone."""
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))
     return 1 + size * 2 // 7
-
-
-# The names under which `dost_plugin` exports them.
-count_tokens = count
-estimate_tokens = estimate

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from dost_plugin.core.conversation import Schema, fingerprint
 from dost_plugin.core.edits import OfferTools
 from dost_plugin.core.strategy import Tool
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 
 STUB = "Unavailable. Do not call this tool."
 """The description with which the OpenCode plugin declares DOST's tools, for the engine to fill in."""
@@ -31,7 +31,7 @@ def schema_tokens(name: str, description: str, parameters: object) -> int:
     return _SCHEMA_FRAME_TOKENS + _count_schema(text)
 
 
-_count_schema = lru_cache(maxsize=2048)(count)
+_count_schema = lru_cache(maxsize=2048)(count_tokens)
 
 
 class Toolbox:

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from dost_plugin.core.calibration import fit_scale, is_plausible
 from dost_plugin.core.conversation import Head
-from dost_plugin.core.prices import Prices
+from dost_plugin.core.request import Prices
 from dost_plugin.providers.models import Profile
 from dost_plugin.providers.usage import Usage
 from dost_plugin.settings.schema import ModelSettings

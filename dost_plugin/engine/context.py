@@ -33,6 +33,7 @@ class RequestOptions:
     reserved: int = 0
     offer_tools: bool = True
     purpose: Purpose = "turn"
+    """`Dost.prepare` calls this `kind`."""
     overflowed: bool | str = False
     subagent: bool = False
     host: str = ""

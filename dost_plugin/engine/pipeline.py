@@ -50,7 +50,8 @@ def run_request(
     setup = _set_up(context, body, conversation, options, keep_previous=fallback or repeated is not None)
     request, memory = context.new_request(conversation, setup, options)
     if repeated:
-        # The provider wants the very prompt that it has just refused, to give it to another model.
+        # One model refused the last request, and the host is trying it on another. The provider accepts
+        # such a retry only if the prompt is unchanged, so no strategy runs.
         view = conversation.renderer.render(body, request.view, repeated.rewritten_from)
         return PreparedRequest(view, session.name)
     planner = Planner(request, conversation, setup)

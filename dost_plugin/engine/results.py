@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from dost_plugin.core.controls import Controls
 from dost_plugin.core.conversation import Json
+from dost_plugin.core.request import Controls
 from dost_plugin.store.names import is_unnamed
 from dost_plugin.store.record import Record
 

@@ -64,7 +64,7 @@ def check_installed_url(host: str, url: str, config: Path, script: Path) -> Iter
     python = launcher.python_of(script)
     if not python or not python.exists():
         yield Finding("problem", host, f"{script}, or the Python that it runs, is gone.", install_again)
-    elif not state.entrance_at(url) or state.read("address").get("port") != port:
+    elif not state.destination_of(url) or state.read("address").get("port") != port:
         text = f"The background process of {state.folder()} is not at its base URL."
         yield Finding("problem", host, text, install_again)
     elif not client.is_running() and _is_taken(port):

@@ -51,7 +51,11 @@ class Host(ProxyClient, Protocol):
     """
 
     provider_servers: tuple[str, ...] = ()
-    """The servers for which `dost serve` too uses this host's `upstream`, since it keeps a protection."""
+    """The domain names of the host's own provider, such as `api.anthropic.com`.
+
+    When `dost serve` forwards to one of them, it uses this host's `upstream` and not a plain one. That way an
+    organisation's policy or region, which `upstream` takes care of, applies there too.
+    """
 
     def install(self, everywhere: bool) -> Iterable[str]:
         """Attach DOST for `dost install`, and yield lines for the user. `everywhere` is `--global`."""

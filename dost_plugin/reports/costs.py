@@ -7,7 +7,7 @@ It appears only in JSON. People are shown dollars, or no cost at all.
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
-from dost_plugin.core.prices import Prices
+from dost_plugin.core.request import Prices
 from dost_plugin.providers.usage import Usage
 
 _USUAL_OUTPUT_PRICE = 5  # times the input price, for a model whose prices are unknown

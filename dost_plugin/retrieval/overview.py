@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from functools import lru_cache
 
-from dost_plugin.core.tokens import estimate
+from dost_plugin.core.tokens import estimate_tokens
 from dost_plugin.retrieval.terms import split_name, terms
 
 _VAGUE = frozenset(terms("add api create delete find get info list mcp read search server set tool update"))
@@ -28,7 +28,7 @@ def overview(hidden: Collection[str], all_names: tuple[str, ...], tokens: int) -
     for name in hidden:
         servers.setdefault(server_of(name), []).append(name)
     listed = ", ".join(_listed(server, names) for server, names in servers.items())
-    return listed if estimate(listed) <= tokens else _topics(all_names, tokens)
+    return listed if estimate_tokens(listed) <= tokens else _topics(all_names, tokens)
 
 
 def _listed(server: str, names: list[str]) -> str:
@@ -46,7 +46,7 @@ def _topics(names: tuple[str, ...], tokens: int) -> str:
     while counts := Counter(stem for words in uncovered for stem in words):
         stem = counts.most_common(1)[0][0]
         topic = next(words[stem] for words in uncovered if stem in words)
-        if estimate(", ".join([*topics, topic])) > tokens:
+        if estimate_tokens(", ".join([*topics, topic])) > tokens:
             break
         topics.append(topic)
         uncovered = [words for words in uncovered if stem not in words]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from dost_plugin.core.conversation import Json, Part, Step, fingerprint, pair_calls
 from dost_plugin.core.pacing import give_way
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.reading import outside_reminders
 from dost_plugin.store.arrivals import with_revision
 from dost_plugin.store.rows import dump, load
@@ -64,7 +64,7 @@ class TokenCounts:
             stored = self.by_hash.get(fingerprint(text))
             if stored is not None:
                 return stored
-        return count(text)
+        return count_tokens(text)
 
 
 def step_row(step: Step, parent: Step | None, version: int) -> Json:

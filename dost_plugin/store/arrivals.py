@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dost_plugin.core.conversation import At, Call, Json, Part, Revision, Step, fingerprint, pair_calls
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 
 
 class Arrivals:
@@ -29,7 +29,7 @@ class Arrivals:
         """Gives a call or a result other text for good, and returns its step with that text."""
         part = step.parts[at[1]]
         saved = dict(part.revision.saved if part.revision else ())
-        saved[strategy] = saved.get(strategy, 0) + part.tokens - count(text)
+        saved[strategy] = saved.get(strategy, 0) + part.tokens - count_tokens(text)
         call = next(call for call in step.calls if part in (call.input, call.result))
         self.revisions.setdefault(_key(call), {})[part.kind] = {"text": text, "saved": saved}
         return self.apply(step)

@@ -23,9 +23,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from dost_plugin.core.controls import Controls
 from dost_plugin.core.conversation import Head, Json, Schema, Step, fingerprint
 from dost_plugin.core.edits import Edit, Note
+from dost_plugin.core.request import Controls
 from dost_plugin.core.services import Summary
 from dost_plugin.store.archive import Archive, TokenCounts
 from dost_plugin.store.base import FORKS, Address, Store, UnreadableSession

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from dost_plugin.core.conversation import Json
 from dost_plugin.core.edits import Edit, Fold, LoadTools, Note, OfferTools, Replace
-from dost_plugin.core.prices import Prices
 from dost_plugin.core.reasons import RewriteReason, WaitReason, parse_rewrite_reason, parse_wait_reason
+from dost_plugin.core.request import Prices
 from dost_plugin.providers.usage import Usage
 from dost_plugin.store.rows import dump, load
 

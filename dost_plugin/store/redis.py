@@ -16,7 +16,7 @@ from redis.retry import Retry
 
 from dost_plugin.core.errors import StoreError
 from dost_plugin.store.base import FORKS, FORMAT_VERSION, Address, counter_matches
-from dost_plugin.store.encoding import UNREADABLE, decode_name, decode_row, encode_name, encode_row
+from dost_plugin.store.rows import UNREADABLE, decode_name, decode_row, encode_name, encode_row
 
 TIMEOUT = 1.0
 """Seconds to wait for the server. `?socket_timeout=` in the URL overrides it."""

@@ -24,9 +24,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dost_plugin.core.controls import Controls
 from dost_plugin.core.conversation import Json, Step, fingerprint
 from dost_plugin.core.pacing import give_way
+from dost_plugin.core.request import Controls
 from dost_plugin.providers.formats.base import Format
 from dost_plugin.providers.formats.parsing import Body, HeadParser, parse_steps, root_key
 from dost_plugin.providers.formats.rendering import Renderer

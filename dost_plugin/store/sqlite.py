@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from dost_plugin.core.errors import StoreError, printable
 from dost_plugin.store.base import FORKS, FORMAT_VERSION, Address, UnreadableSession, counter_matches
-from dost_plugin.store.encoding import UNREADABLE, decode_name, decode_row, encode_name, encode_row
+from dost_plugin.store.rows import UNREADABLE, decode_name, decode_row, encode_name, encode_row
 
 T = TypeVar("T")
 

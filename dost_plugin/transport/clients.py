@@ -143,7 +143,12 @@ class ProxyClient(Protocol):
         return usual_network(env)
 
     def upstream(self, url: str, cloud: str, env: Mapping[str, str]) -> Upstream:
-        """Return where the background process forwards to. An empty `url` means the host's default."""
+        """Return where the background process forwards to.
+
+        `url` is the user's own base URL, and is empty for the host's default. `cloud` is `"bedrock"` or
+        `"vertex"` if the host reaches its model through that service, and is otherwise empty. Both come from
+        the `Destination` that the host's install made. `env` is the host's environment.
+        """
         from dost_plugin.transport.proxy.upstream import Upstream
 
         return Upstream(url, f"The base URL of {self.name}")

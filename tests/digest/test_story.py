@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.testing import Chat
 from tests.support.agent import image
 from tests.support.chats import balanced, read, recall, source, turn, work
@@ -154,7 +154,7 @@ def test_what_gives_way_first():
         sent = tight.send().text
         text = sent[sent.index("[DOST") : sent.index("[DOST: end of the record.]")]
         left.append([mark for mark in marks if mark in text])
-        assert "Question 29:" in text and count(text) < 1.1 * budget
+        assert "Question 29:" in text and count_tokens(text) < 1.1 * budget
     assert all(kept == marks[-len(kept) :] for kept in left) and len(set(map(len, left))) > 2, left
     assert left[0] == marks and left[-1] == marks[-1:]
 

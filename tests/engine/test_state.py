@@ -3,7 +3,7 @@
 import pytest
 
 from dost_plugin import Fold, Strategy, hookimpl
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from tests.support.agent import APIS, Agent, dumped, extends, source
 from tests.support.provider.signatures import thoughts
 
@@ -136,7 +136,9 @@ def test_a_restart_has_the_same_sizes_without_tokenising_the_results_again(monke
     agent = Agent().user("Fix the build.").reads(4)
     agent.send()
     before, counted = agent.record.figures.raw_tokens, []
-    monkeypatch.setattr("dost_plugin.store.archive.count", lambda text: counted.append(text) or count(text))
+    monkeypatch.setattr(
+        "dost_plugin.store.archive.count_tokens", lambda text: counted.append(text) or count_tokens(text)
+    )
     agent.restart()
     agent.send()
     assert agent.record.figures.raw_tokens == before
@@ -203,7 +205,7 @@ def test_the_whole_digest_can_replace_the_main_conversation_and_changes_nothing(
     text = agent.dost.digest("s", whole=True)
     assert "<user>\nFix the build. Never touch vendor/.\n</user>" in text and "<user>Push" not in text
     assert all(words in text for words in ("It is the parser.", "Go on.", "Push it.", "file0.py"))
-    assert "subagent" not in text and count(text) < before.tokens / 2
+    assert "subagent" not in text and count_tokens(text) < before.tokens / 2
     assert agent.send().body == before.body and agent.dost.digest("other", whole=True) == ""
 
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from dost_plugin import Strategy, hookimpl
 from dost_plugin.cli import main
 from dost_plugin.core.services import Completion
-from dost_plugin.store.encoding import decode_row
+from dost_plugin.store.rows import decode_row
 from tests.support.agent import APIS, Agent, dumped, extends, failing_store
 
 SECRET = 'hun"ter2-db'

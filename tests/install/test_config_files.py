@@ -16,7 +16,7 @@ from dost_plugin.hosts.codex.config import environment
 from dost_plugin.hosts.editing import installs
 from dost_plugin.transport.daemon import state
 from tests.install.conftest import TEAM
-from tests.support.live import Host, dost
+from tests.support.live import ScriptedAgent, dost
 
 pytestmark = pytest.mark.usefixtures("no_programs")
 
@@ -322,7 +322,7 @@ def test_an_install_of_0_2_0_in_another_home_is_named(installed_by_0_2_0, tmp_pa
 
 def test_an_opencode_project_of_0_2_0_is_found_by_its_sessions(installed_by_0_2_0, scratch_home):
     before = installed_by_0_2_0("opencode")
-    Host(project=scratch_home, host="opencode").send()
+    ScriptedAgent(project=scratch_home, host="opencode").send()
     assert f"removed from {scratch_home}" in dost("uninstall")
     assert users_files(scratch_home) == before
 

@@ -34,7 +34,7 @@ def url(scratch_home, provider, folder, monkeypatch):
         '{"models": [{"slug": "gpt-5.5", "context_window": 100000}]}'
     )
     dost("install", "codex")
-    return state.entrances()[0].url()
+    return state.destinations()[0].url()
 
 
 @pytest.fixture

@@ -65,6 +65,5 @@ def test_generated_layouts(name, make, tmp_path):
             editing.set_value(file, ("servers", "dost"), SERVER, marker="mark.sh")
             editing.add_item(file, ("hooks", "Stop"), HOOK, marker="mark.sh")
         assert ConfigFile(file).get() == wanted, seed
-        with installs.editing("test", tmp_path):
-            pass
+        installs.undo("test", tmp_path)
         assert file.read_bytes().decode() == before, seed

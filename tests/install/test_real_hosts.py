@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dost_plugin import Dost
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.transport.daemon import client, state
 from tests.install.real import Claude, ClaudeWithoutMods, Codex, crash
 from tests.proxy.agents import DOST_RUN, chatgpt_login, line, long_review, project, scripted
@@ -233,7 +233,7 @@ def test_eighteen_large_reads_at_the_one_hour_tariff_cost_at_most_4_percent_more
         return sum(request.cache.cost(read=0.05) for request in provider.requests)
 
     without = bill()
-    assert all(7_500 < count(result.text) < 8_500 for result in provider.requests[-1].results)
+    assert all(7_500 < count_tokens(result.text) < 8_500 for result in provider.requests[-1].results)
     host.dost("install", "claude")
     with_dost = bill()
     assert json.loads(host.dost("status", "--json", cwd=folder))["window"] == 1_000_000
@@ -247,7 +247,7 @@ def test_dost_disabled_switches_one_run_off(kind, scratch_home, provider, folder
     host.dost("install", host.name)
     if kind is Claude:  # as if another Claude Code had started this one
         host.dost("daemon", "start")
-        env["ANTHROPIC_BASE_URL"] = state.Entrance("claude", provider.url, str(folder)).url()
+        env["ANTHROPIC_BASE_URL"] = state.Destination("claude", provider.url, str(folder)).url()
         host.config.unlink()
     assert host.ask(folder, "Hello", **env) == "Done."
     assert "mcp__dost" not in json.dumps(provider.requests[-1].body)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support.live import Host
+from tests.support.live import ScriptedAgent
 
 
 @pytest.fixture
@@ -16,4 +16,4 @@ def host(tmp_path, monkeypatch):
         (tmp_path / folder).mkdir(parents=True)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.chdir(tmp_path / "project")
-    return Host()
+    return ScriptedAgent()

@@ -9,7 +9,7 @@ import pytest
 from dost_plugin import Dost, Fold, hookimpl
 from dost_plugin.reports.context import status_line
 from dost_plugin.reports.savings import describe_run
-from tests.support.live import Host, dost, source
+from tests.support.live import ScriptedAgent, dost, source
 from tests.support.reports import sessions_in
 
 
@@ -42,7 +42,7 @@ def test_nothing_is_compared_with_requests_that_could_not_have_been_sent(host):
 
 def test_a_free_model_has_no_cost(host):
     Path(".dost.yaml").write_text("model: {input_price: 0}")
-    outgrow_the_window(Host())
+    outgrow_the_window(ScriptedAgent())
     text = dost("stats")
     assert "free model" in text and "$" not in text and "cost more" not in text
     assert (total()["bill_with"], total()["share_of_bill_saved"]) == (0, None)
@@ -103,9 +103,9 @@ def test_a_rewrite_on_a_warm_cache_says_what_it_cost_and_when_it_had_paid(host):
                 yield Fold(1, 1, "A file was read.", urgent=True)
 
     Path(".dost.yaml").write_text("rules: off\njudgment: off")
-    folded = Host("folded")
+    folded = ScriptedAgent("folded")
     folded.dost.register(Folding)
-    plain = Host("plain")
+    plain = ScriptedAgent("plain")
     plain.messages[0]["content"] = "Please tidy up the simple module."
     ahead = []
     for number, lines in enumerate([150, 60, 2, *[1] * 8]):
@@ -125,7 +125,7 @@ def test_a_rewrite_on_a_warm_cache_says_what_it_cost_and_when_it_had_paid(host):
 
 def test_under_the_preset_dost_no_size_is_negative_and_no_more_waits_than_there_is(host):
     Path(".dost.yaml").write_text("preset: dost")
-    agent = Host()
+    agent = ScriptedAgent()
     for number in range(12):
         agent.messages += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "Go on."}]
         agent.call("read", {"path": f"file{number % 4}.py"}, source(f"v{number}"))
@@ -181,7 +181,7 @@ def test_in_a_repository_git_does_not_see_the_report(tmp_path, monkeypatch, home
     monkeypatch.chdir(tmp_path)
     if home_is_inside:
         monkeypatch.setenv("DOST_HOME", str(tmp_path / "state"))
-    Host().read("secret", 5)
+    ScriptedAgent().read("secret", 5)
     page = Path(dost("report").removeprefix("Wrote ").partition(". It holds")[0])
     assert "secret_3" in json.dumps(sessions_in(page))
     status = ["git", "status", "--porcelain", "--untracked-files=all"]

@@ -8,7 +8,7 @@ import pytest
 
 from dost_plugin.store.names import scoped
 from dost_plugin.store.project import Project
-from tests.support.live import Host, dost
+from tests.support.live import ScriptedAgent, dost
 
 
 @pytest.fixture
@@ -22,10 +22,13 @@ def pins(view):
 
 def test_a_project_pin_reaches_its_sessions_present_and_future_and_no_others(elsewhere):
     dost("pin", "--project", "Before any session")
-    running, strangers = Host("running"), [Host("other", project=elsewhere), Host(scoped("acme", "theirs"))]
+    running, strangers = (
+        ScriptedAgent("running"),
+        [ScriptedAgent("other", project=elsewhere), ScriptedAgent(scoped("acme", "theirs"))],
+    )
     running.send()
     dost("pin", "--project", "Meanwhile")
-    assert pins(running.read("a")) == pins(Host("later").send()) == ["Before", "Meanwhile"]
+    assert pins(running.read("a")) == pins(ScriptedAgent("later").send()) == ["Before", "Meanwhile"]
     assert [pins(host.send()) for host in strangers] == [[], []]
     dost("pin", "--project", "--remove", "1")
     assert pins(running.read("b")) == ["Meanwhile"]
@@ -34,10 +37,13 @@ def test_a_project_pin_reaches_its_sessions_present_and_future_and_no_others(els
 
 
 def test_a_tenants_project_pin_stays_the_tenants():
-    acme, plain = Host(scoped("acme", "one")), Host("plain")
+    acme, plain = ScriptedAgent(scoped("acme", "one")), ScriptedAgent("plain")
     acme.send()
     dost("pin", "--project", "Theirs", "--session", acme.session)
-    views = [host.send() for host in (Host(scoped("acme", "two")), Host(scoped("globex", "two")), plain)]
+    views = [
+        host.send()
+        for host in (ScriptedAgent(scoped("acme", "two")), ScriptedAgent(scoped("globex", "two")), plain)
+    ]
     assert [pins(view) for view in views] == [["Theirs"], [], []]
 
 
@@ -56,7 +62,7 @@ def test_a_sessions_pins_follow_a_fork_and_a_clear_and_then_part_ways(host):
     host.send()
     host.read("a")
     dost("pin", "Metres")
-    fork, cleared, unrelated = Host("fork"), Host("cleared"), Host("unrelated")
+    fork, cleared, unrelated = ScriptedAgent("fork"), ScriptedAgent("cleared"), ScriptedAgent("unrelated")
     fork.messages[:] = copy.deepcopy(host.messages)
     cleared.dost.carry_on("first", "cleared")
     assert [pins(each.read("b")) for each in (fork, cleared, unrelated)] == [["Metres"], ["Metres"], []]
@@ -67,11 +73,11 @@ def test_a_sessions_pins_follow_a_fork_and_a_clear_and_then_part_ways(host):
 @pytest.fixture
 def past(host, elsewhere):
     """Three earlier sessions that each read a `tariff`. Only Monday's is this project's and tenant's."""
-    monday = Host("monday")
+    monday = ScriptedAgent("monday")
     for each, name in [
         (monday, "ours"),
-        (Host("x", project=elsewhere), "abroad"),
-        (Host(scoped("a", "b")), "rented"),
+        (ScriptedAgent("x", project=elsewhere), "abroad"),
+        (ScriptedAgent(scoped("a", "b")), "rented"),
     ]:
         each.read(f"tariff_{name}", 3)
     host.now += 60
@@ -95,7 +101,7 @@ def test_a_session_with_no_request_yet_can_search_the_others(past):
 
 
 def test_an_unreadable_session_is_skipped(past):
-    broken = Host("broken")
+    broken = ScriptedAgent("broken")
     broken.send()
     broken.dost.journal("broken").put({("steps", "1 x"): {}})
     assert "tariff_ours" in dost("recall", "--project", "tariff", "--session", "first")
@@ -107,7 +113,7 @@ def test_the_model_searches_them_only_if_a_trusted_file_says_so(past, host, sett
     Path(".dost.yaml").write_text(f"judgment:\n  recall:\n    project: {setting}\n")
     if trusted:
         dost("trust", typed="y\n")
-    host = Host()
+    host = ScriptedAgent()
     host.send()
     schema = next(tool for tool in host.dost.tools() if tool.name == "recall").parameters["properties"]
     calls = {"query": "tariff", "project": True}, {"handle": handle}
@@ -123,8 +129,8 @@ def test_forget_clears_a_project_and_leaves_the_others(past, host, elsewhere):
     assert "the 2 sessions" in dost("forget", "--project", typed="n\n", fails=True)
     assert record.get("a.record") == 1
     dost("forget", "--project", "--yes")
-    assert record.get("a.record") is None and pins(Host("new").send()) == []
-    assert pins(Host("y", project=elsewhere).send()) == ["Abroad"]
+    assert record.get("a.record") is None and pins(ScriptedAgent("new").send()) == []
+    assert pins(ScriptedAgent("y", project=elsewhere).send()) == ["Abroad"]
     assert "all 4 stored sessions, the pins and tool records of 1 project" in dost("forget", "--all", "--yes")
     assert not host.dost.store().sessions()
 

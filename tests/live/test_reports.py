@@ -7,7 +7,7 @@ import pytest
 
 from dost_plugin.core.services import Summary
 from dost_plugin.reports.savings import Savings
-from tests.support.live import Host, dost, source
+from tests.support.live import ScriptedAgent, dost, source
 
 
 def test_context_shows_what_fills_the_window(host):
@@ -65,7 +65,7 @@ def test_stats_match_a_bill_worked_out_by_hand(host):
 
 
 def test_the_baseline_holds_nothing_of_dost_and_the_rows_add_up(host, tmp_path):
-    plain = Host("plain", project=tmp_path)
+    plain = ScriptedAgent("plain", project=tmp_path)
     plain.messages[0] = host.messages[0] | {"content": host.messages[0]["content"].replace("up", "in")}
     plain.send()
     for name in ("alpha", "beta", "gamma", "delta"):
@@ -106,7 +106,7 @@ def test_what_an_adapter_adds_is_on_both_sides_and_older_requests_can_be_left_ou
 
 
 def test_no_money_is_made_up_for_a_model_without_a_price(host):
-    Host(model="own-model").read("a")
+    ScriptedAgent(model="own-model").read("a")
     text = dost("stats")
     assert "No cost is given for 1 request" in text
     assert "$" not in text

@@ -1,6 +1,6 @@
 from dost_plugin.settings import paths
 from dost_plugin.settings.files import user_file
-from tests.support.live import Host, dost
+from tests.support.live import ScriptedAgent, dost
 from tests.support.redis_server import RedisServer
 
 
@@ -9,7 +9,7 @@ def test_the_commands_use_the_store_that_the_settings_name(tmp_path, monkeypatch
     with RedisServer(tmp_path) as redis:
         user_file().parent.mkdir(parents=True)
         user_file().write_text(f"store: {redis.url}")
-        host = Host()
+        host = ScriptedAgent()
         host.compressed()
         dost("restore", "m2")
         assert "alpha_77" in host.read("more")

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from dost_plugin.cli import main
 from dost_plugin.providers.usage import Usage
 from dost_plugin.store.names import scoped
-from tests.support.live import Host, dost, source
+from tests.support.live import ScriptedAgent, dost, source
 
 DAY = 86_400
 MARK = "zq7marker"
@@ -79,9 +79,9 @@ def team(host, tmp_path):
     noon = datetime(2026, 3, 10, 12).timestamp()
     (tmp_path / "web").mkdir()
     members = [
-        Host(scoped("ann", "one"), host="claude"),
-        Host(scoped("bob", "two"), host="codex", model="gpt-5", project=tmp_path / "web"),
-        Host(scoped("bob", "three"), host="claude"),
+        ScriptedAgent(scoped("ann", "one"), host="claude"),
+        ScriptedAgent(scoped("bob", "two"), host="codex", model="gpt-5", project=tmp_path / "web"),
+        ScriptedAgent(scoped("bob", "three"), host="claude"),
     ]
     for day, member in enumerate(members):
         member.now = noon + day * DAY
@@ -138,8 +138,8 @@ def test_every_grouping_adds_up_to_the_total(team):
 @pytest.mark.parametrize("name", ["=HYPERLINK(A1)", "+1", "-2", "@SUM(1)", " =1", "\t=1", '=1;"=2', "\n=1"])
 def test_a_name_like_a_formula_stays_text_in_a_spreadsheet(host, tmp_path, name):
     (tmp_path / name).mkdir()
-    Host(scoped(name, name), project=tmp_path / name, model=name, host=name).read("a", 5)
-    Host(name, project=tmp_path / name).read("a", 5)
+    ScriptedAgent(scoped(name, name), project=tmp_path / name, model=name, host=name).read("a", 5)
+    ScriptedAgent(name, project=tmp_path / name).read("a", 5)
     rows = sheet("--by", "project,model,host,key,session")
     assert len(rows) == 2
     for row in rows:
@@ -185,7 +185,7 @@ def test_the_latest_quota_is_shown(host):
 def holdout_sessions(count, cost):
     Path(".dost.yaml").write_text("holdout: 50%")
     for number in range(count):
-        member = Host(f"s{number}")
+        member = ScriptedAgent(f"s{number}")
         member.send()
         for step in range(cost(member.dost.status(member.session).latest.held_out)):
             member.read(f"f{step}", 2)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dost_plugin.settings import paths
-from tests.support.live import Host, dost, source
+from tests.support.live import ScriptedAgent, dost, source
 
 
 def test_off_sends_the_history_and_on_prunes_again(host):
@@ -125,7 +125,7 @@ def test_a_command_whose_strategy_is_off_says_so(host, settings, command):
 
 
 def test_forget_deletes_one_session_from_the_disk(host):
-    other = Host("second")
+    other = ScriptedAgent("second")
     other.read("kept")
     host.now += 60
     host.compressed()
@@ -150,7 +150,7 @@ def test_forget_all_asks_first_and_takes_damaged_stores_too(host):
 
 def test_the_default_session_is_this_projects_latest(host, tmp_path, monkeypatch):
     assert "dost doctor" in dost("context", fails=True)
-    for later, each in enumerate([host, Host("fix-1"), Host("fix-2", project=tmp_path)]):
+    for later, each in enumerate([host, ScriptedAgent("fix-1"), ScriptedAgent("fix-2", project=tmp_path)]):
         each.now += 10 * later
         each.send()
     dost("pin", "a command is no request", "--session", "first")

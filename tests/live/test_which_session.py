@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 
 from dost_plugin.cli.slash import run
-from tests.support.live import Host, dost
+from tests.support.live import ScriptedAgent, dost
 
 
 @pytest.fixture
 def two(host):
     host.send()
-    second = Host("second", host="codex")
+    second = ScriptedAgent("second", host="codex")
     second.now += 10
     second.send()
     return host, second
@@ -33,7 +33,7 @@ def test_a_script_gets_the_latest_and_is_told(two):
 
 
 def test_a_session_of_yesterday_is_no_reason_to_ask(host):
-    old = Host("old")
+    old = ScriptedAgent("old")
     old.now -= 86_400
     old.send()
     host.send()
@@ -52,7 +52,7 @@ def test_inside_a_host_a_session_can_be_steered_before_its_first_request(host):
     assert "1. use metres" in run("pin use metres", "fresh")["output"]
     assert run("status", "fresh")["output"] == "DOST: ready, 1 pin"
     assert "no request of this session yet" in run("context", "fresh")["output"]
-    assert "use metres" in Host("fresh").send()
+    assert "use metres" in ScriptedAgent("fresh").send()
     assert pins("first") == []
 
 
@@ -85,6 +85,6 @@ def test_a_projects_pin_is_prose_too(host):
 def test_folders_in_a_home_that_is_kept_in_git_are_not_one_project(scratch_home, monkeypatch):
     for folder in (".git", "one", "two"):
         (scratch_home / folder).mkdir()
-    Host("elsewhere", project=scratch_home / "one").send()
+    ScriptedAgent("elsewhere", project=scratch_home / "one").send()
     monkeypatch.chdir(scratch_home / "two")
     assert "has seen no request from" in dost("context", fails=True)

@@ -7,7 +7,7 @@ import pytest
 
 from dost_plugin import Fold, OfferTools, Replace, hookimpl
 from dost_plugin.cli.slash import run
-from tests.support.live import Host, dost, source
+from tests.support.live import ScriptedAgent, dost, source
 
 
 def why(text, *options):
@@ -134,7 +134,7 @@ def test_what_the_host_removed_is_not_blamed_on_dost(host):
 
 def test_a_subagents_request_does_not_answer_for_the_main_conversation(host):
     host.read("alpha", 5)
-    helper = Host(subagent=True)
+    helper = ScriptedAgent(subagent=True)
     helper.messages[0]["content"] = "Look into the helper."
     helper.now += 60
     helper.read("other", 5)
@@ -151,7 +151,7 @@ def test_after_dost_off_everything_is_back(host):
 @pytest.mark.parametrize("preset", ["balanced", "dcp", "dost"])
 def test_the_answer_agrees_with_the_request_that_was_sent(host, tmp_path, preset):
     (tmp_path / "project" / ".dost.yaml").write_text(f"preset: {preset}")
-    agent = Host()
+    agent = ScriptedAgent()
     agent.send()
     for number in range(24):
         agent.now += 86_400 if number % 8 == 7 else 0

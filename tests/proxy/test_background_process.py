@@ -109,13 +109,13 @@ def test_a_base_url_with_a_login_is_not_stored(mod_file, tmp_path):
         answer = ask("route", project=str(tmp_path), session="one")
     assert "holds a login" in answer["error"]
     assert answer["direct"] == {"ANTHROPIC_BASE_URL": url}
-    assert not state.entrances()
+    assert not state.destinations()
 
 
 def test_after_an_uninstall_open_sessions_go_on_unpruned(mod_file, provider, tmp_path):
     with helper({"ANTHROPIC_BASE_URL": provider.url}) as ask:
         url = ask("route", project=str(tmp_path), session="one")["env"]["ANTHROPIC_BASE_URL"]
-        state.retire_host("claude")
+        state.disable_project_urls("claude")
         mod_file.unlink()
         assert ask("route", project=str(tmp_path), session="one")["direct"] == {
             "ANTHROPIC_BASE_URL": provider.url
@@ -123,20 +123,20 @@ def test_after_an_uninstall_open_sessions_go_on_unpruned(mod_file, provider, tmp
     assert send(url, steps=3).is_success
     assert provider.requests[-1].body == history("messages", 3)
     assert Dost().status("one").latest is None
-    assert (state.entrances(), state.behind(url)) == ([], provider.url)
+    assert (state.destinations(), state.behind(url)) == ([], provider.url)
 
-    assert state.entrance_at(url).url() == url  # This is what a new install does.
+    assert state.destination_of(url).url() == url  # This is what a new install does.
     assert send(url, steps=4).is_success
     assert Dost().status("one").latest
 
 
 def test_it_exits_once_it_is_uninstalled_and_idle(monkeypatch):
     state.write("address", {"key": "made-up", "port": 1})
-    url = state.Entrance("codex", "").url()
+    url = state.Destination("codex", "").url()
     daemon = server.Daemon(all_hosts())
     monkeypatch.setattr(server, "_IDLE_SECONDS", -1)
     assert daemon._is_needed()
-    state.retire_entrance(url)
+    state.disable_url(url)
     assert not daemon._is_needed()
     monkeypatch.setattr(server, "_IDLE_SECONDS", 3600)
     assert daemon._is_needed()
@@ -154,7 +154,7 @@ announce("claude", sys.argv[1], "one")
 @pytest.mark.parametrize("disabled", ["", "1"])
 def test_it_starts_and_serves_when_nothing_can_be_written(provider, tmp_path, disabled):
     announce("claude", str(tmp_path))
-    url = state.Entrance("claude", provider.url).url()
+    url = state.Destination("claude", provider.url).url()
     client.stop()
     command = [sys.executable, "-c", START_WITH_NO_ROOM, tmp_path]
     subprocess.run(command, env=os.environ | {"DOST_DISABLED": disabled}, check=True, timeout=120)

@@ -7,7 +7,7 @@ import pytest
 
 from dost_plugin import Fold, Replace, hookimpl
 from tests.support.browsers import ChromiumTab, chromium, firefox
-from tests.support.live import Host, dost, source
+from tests.support.live import ScriptedAgent, dost, source
 from tests.support.reports import DEBUGGING, read_twice, replayed, step
 
 pytestmark = pytest.mark.xdist_group("browsers")
@@ -263,7 +263,7 @@ class ThreeFolds:
 def live(tmp_path, monkeypatch):
     """A live session with its page. The provider counts 1.2 tokens for each of DOST's, and 500 more."""
     monkeypatch.chdir(tmp_path)
-    host = Host()
+    host = ScriptedAgent()
     host.dost.register(ThreeFolds)
     host.reported = []
     for name in ["", "customers", *"abc", "cut", *"defgh", "customers", "test_a"]:
@@ -342,7 +342,7 @@ def test_a_session_past_its_window_leads_with_that_and_has_no_cost_without_a_pri
     tab, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    host = Host(model="home-made", window=16_000)
+    host = ScriptedAgent(model="home-made", window=16_000)
     for number in range(12):
         host.call("read", {"path": f"file{number}.py"}, source(f"file{number}"))
     dost("report")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.providers.usage import Usage
 from dost_plugin.reports.baseline import Correction, RequestSize, estimate_usage
 from tests.support.live import source
@@ -50,7 +50,7 @@ def claude_log(steps, *, scale=1.0, unseen=20_000, pause=5, ttl="5m", lost=(), l
         add("assistant", [call], id=f"r{step}", model="claude-sonnet-4-6", usage=usage)
         text = source(f"m{step}", lines)
         add("user", [{"type": "tool_result", "tool_use_id": f"c{step}", "content": text}])
-        history, cached = history + count(text) + 16, size - 3
+        history, cached = history + count_tokens(text) + 16, size - 3
     return records
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from dost_plugin import Dost, Note, Replace, hookimpl
 from dost_plugin.reports.timeline import Timeline
-from tests.support.live import Host, dost
+from tests.support.live import ScriptedAgent, dost
 from tests.support.reports import DEBUGGING, read_twice, replayed, sessions_in, step
 
 MARK = "zq7marker"
@@ -59,7 +59,7 @@ def test_a_live_page_without_content_has_no_marker_from_ids_pins_or_a_strategys_
     (tmp_path / MARK).mkdir()
     monkeypatch.chdir(tmp_path / MARK)
     for name in (MARK, f"other {MARK}"):
-        host = Host(name)
+        host = ScriptedAgent(name)
         host.dost.register(Quoting)
         host.read(MARK)
         dost("pin", f"Keep {MARK}", "--session", name)
@@ -82,7 +82,7 @@ def test_writing_over_a_file_makes_it_private():
 def test_a_projects_report_names_a_broken_session_and_goes_on():
     assert "no session" in dost("report", "--project", fails=True)
     for name in ("good", "bad", "fine"):
-        Host(name).read("a", 5)
+        ScriptedAgent(name).read("a", 5)
     journal = Dost().journal("bad")
     journal.put({("steps", key): {} for key in journal.store.table("bad", "steps")})
     said = dost("report", "--project")
@@ -127,7 +127,7 @@ def test_a_result_revised_on_arrival_shows_both_texts_and_counts_on_both_sides()
         def after_tool_result(self, request, call):
             yield Replace(call.result.at, "Only this is left.")
 
-    host = Host()
+    host = ScriptedAgent()
     host.dost.register(Cutting)
     host.send()
     host.read("a")

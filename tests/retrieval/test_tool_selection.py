@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dost_plugin import Dost
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.core.toolbox import schema_tokens
 from dost_plugin.retrieval import choice
 from dost_plugin.testing import Chat
@@ -243,7 +243,7 @@ class TestBalanced:
         talk = chat("balanced", tools, window=32_000, min_tokens=100_000).user(WEATHER)
         talk.send()
         sent = talk.call("weather_0", {}, "sun rain wind " * 2000).send()
-        assert count(json.dumps(sent.body)) < 24_000
+        assert count_tokens(json.dumps(sent.body)) < 24_000
         assert sent.results[0].count("sun") == 2000
 
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from tests.support.chats import balanced, compress, dcp, folded, read, recall, source, steer, turn
 
 
@@ -195,11 +195,11 @@ def test_schemas_cost_at_most_190_tokens_and_handles_6_a_step(chat):
     view = dcp(judgment={"nudge": False})
     view.messages = chat.messages
     sent = view.send()
-    assert sent.tools == ["compress", "recall"] and count(json.dumps(sent.body["tools"])) <= 190
+    assert sent.tools == ["compress", "recall"] and count_tokens(json.dumps(sent.body["tools"])) <= 190
     for message, original in zip(sent.messages, chat.messages, strict=True):
         content = message["content"] or ""
         texts = [content] if isinstance(content, str) else [block["text"] for block in content]
-        added = sum(map(count, texts)) - count(original["content"] or "")
+        added = sum(map(count_tokens, texts)) - count_tokens(original["content"] or "")
         assert message == original if message["role"] in ("system", "assistant") else 0 < added <= 6
 
 

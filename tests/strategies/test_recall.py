@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from tests.support.chats import balanced, compress, dcp, folded, read, recall, source, turn, work
 
 
@@ -32,7 +32,7 @@ def test_pages_join_up_exactly(text):
     chat.call("read", {"path": "big"}, text).send()
     total = int(re.search(r"Page 1 of (\d+)", recall(chat, handle="m2"))[1])
     pages = [recall(chat, handle="m2", page=page).rpartition("\n[Page")[0] for page in range(1, total + 1)]
-    assert "".join(pages).endswith(f"\n{text}") and max(map(count, pages)) < 4_400
+    assert "".join(pages).endswith(f"\n{text}") and max(map(count_tokens, pages)) < 4_400
     assert f"there are {total} pages" in recall(chat, handle="m2", page=total + 1)
 
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from tests.support.chats import balanced, read, source, steer
 from tests.support.provider import Provider, Rejected, Reply
 
@@ -197,7 +197,7 @@ def test_it_is_told_to_keep_the_language_gets_no_base64_and_its_input_fits(model
     assert "language that the human writes in" in first.last.text and "Bitte die Kasse" in first.last.text
     assert "iVBOR" not in first.last.text and "\nUser: now push" not in first.last.text
     assert any("--number 299" in request.last.text for request in model.requests)
-    assert all(count(request.system + request.last.text) <= 1_500 for request in model.requests)
+    assert all(count_tokens(request.system + request.last.text) <= 1_500 for request in model.requests)
 
 
 def test_in_the_system_message_it_is_a_record_and_holds_no_tool_output(model):
@@ -215,4 +215,4 @@ def test_its_input_fits_the_summary_models_own_window(model):
         chat.call("bash", {"command": f"./step --number {n}"}, source(f"step{n}", 20))
     talk(chat, (1, 2, 3))
     [request] = model.requests
-    assert 2_000 < count(request.system + request.last.text) <= 8_192 - request.body["max_tokens"]
+    assert 2_000 < count_tokens(request.system + request.last.text) <= 8_192 - request.body["max_tokens"]

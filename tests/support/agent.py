@@ -10,7 +10,7 @@ import pytest
 
 from dost_plugin.api import Dost
 from dost_plugin.core.errors import StoreError
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.store.sqlite import SqliteStore
 from tests.support.provider import Call, Reply, Rules, check, respond
 
@@ -63,7 +63,7 @@ def tool(api, name, description="A tool."):
 
 def size(request):
     """A request's tokens by a real tokeniser, since four characters a token is far off for some text."""
-    return sum(3 + count(text) for text, _ in request.pieces)
+    return sum(3 + count_tokens(text) for text, _ in request.pieces)
 
 
 @contextmanager

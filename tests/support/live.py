@@ -21,7 +21,7 @@ def source(name, lines=150):
     return "\n".join(f"def {name}_{line}(value): return value * {line}" for line in range(lines))
 
 
-class Host:
+class ScriptedAgent:
     def __init__(self, session="first", *, project=None, model="claude-sonnet-4-5", **keywords):
         self.session, self.keywords, self.now, self.notices = session, keywords, time.time(), []
         self.dost = Dost(project=project, clock=lambda: self.now, notify=self.notices.append)

@@ -8,8 +8,7 @@ from typing import Any
 import yaml
 from dotenv import dotenv_values
 
-from dost_plugin.hosts.launch.loopback import direct_to_loopback
-from dost_plugin.hosts.launch.wiring import Listen, Wired, reading, take_option
+from dost_plugin.hosts.launch.wiring import Listen, Wired, direct_to_loopback, reading, take_option
 from dost_plugin.settings.paths import repository
 from dost_plugin.transport.proxy import Upstream
 

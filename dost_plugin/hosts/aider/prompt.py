@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dost_plugin.core.conversation import MESSAGE_TOKENS
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.transport.sessions import messages_of, texts_of
 
 Message = dict[str, Any]
@@ -48,11 +48,11 @@ class Prompt:
 
     def lifted_tokens(self) -> int:
         """The room that the view must leave."""
-        tokens = count(self.reminder_text)
+        tokens = count_tokens(self.reminder_text)
         for message in (*self.references, *self.chat_files, *self.reminder):
             content, texts = message.get("content"), texts_of(message.get("content"))
             images = len(content) - len(texts) if isinstance(content, list) else 0
-            tokens += MESSAGE_TOKENS + sum(map(count, texts)) + images * _IMAGE_TOKENS
+            tokens += MESSAGE_TOKENS + sum(map(count_tokens, texts)) + images * _IMAGE_TOKENS
         return tokens
 
     def around(self, view: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from dost_plugin.hosts import host_named
 from dost_plugin.hosts.claude import config, plugin, policy
 from dost_plugin.hosts.daemon import launcher
 from dost_plugin.hosts.editing import installs
-from dost_plugin.hosts.launch import loopback
+from dost_plugin.hosts.launch import wiring
 from dost_plugin.transport.daemon import state
 
 _RECEIPT = "installed.json"
@@ -44,7 +44,7 @@ def install(everywhere: bool) -> Iterator[str]:
 def uninstall(everywhere: bool) -> Iterator[str]:
     folders = [folder for folder in installs.places("claude", config.home()) if _has_anything(folder)]
     yield from installs.each_place(folders, uninstall_from)
-    state.retire_host("claude")
+    state.disable_project_urls("claude")
     yield launcher.GOODBYE if folders else f"DOST was not enabled in {config.home()}."
     yield from launcher.unrecorded_installs("claude", "CLAUDE_CONFIG_DIR")
 
@@ -55,7 +55,7 @@ def uninstall_from(folder: Path) -> list[str]:
         remarks = _remove_unrecorded(editing, folder)
     with suppress(OSError):  # Claude Code makes this folder for every plugin
         (folder / "plugins/data/dost-skills-dir").rmdir()
-    launcher.retire("claude", url or editing.earlier.url)
+    launcher.stop_pruning("claude", url or editing.earlier.url)
     return [f"DOST is removed from {folder}.", *remarks]
 
 
@@ -65,7 +65,7 @@ def before_prompt() -> None:
     installs.remember("claude", folder)
     if reason := policy.server_policy(os.environ):
         raise DostError(leave_for_policy(reason, os.environ))
-    if not loopback.has_proxy(os.environ, "https", "http", "all"):
+    if not wiring.has_proxy(os.environ, "https", "http", "all"):
         return
     if sends_loopback_to_proxy(os.environ):
         _install(folder, as_mod=False)
@@ -76,8 +76,8 @@ def before_prompt() -> None:
     # DOST's spelling of the variable is a copy of the user's list, and that list may have grown.
     record = installs.record_of("claude", folder)
     for change in record.changes if record else []:
-        if change.path[-1:] and change.path[-1] in loopback.SPELLINGS:
-            if set(loopback.exemptions(os.environ)) - set(change.value.split(",")):
+        if change.path[-1:] and change.path[-1] in wiring.NO_PROXY_NAMES:
+            if set(wiring.proxy_exemptions(os.environ)) - set(change.value.split(",")):
                 with suppress(DostError):
                     _install(folder, as_mod=False)
             return
@@ -118,12 +118,8 @@ def user_environment() -> dict[str, Any]:
 
 def sends_loopback_to_proxy(env: Mapping[str, str]) -> bool:
     """Claude Code joins the lists of both spellings, and uses even `HTTPS_PROXY` for a plain HTTP URL."""
-    exempt = loopback.exemptions(env)
-    return (
-        loopback.has_proxy(env, "https", "http", "all")
-        and exempt != ["*"]
-        and loopback.LOOPBACK not in exempt
-    )
+    exempt = wiring.proxy_exemptions(env)
+    return wiring.has_proxy(env, "https", "http", "all") and exempt != ["*"] and wiring.LOOPBACK not in exempt
 
 
 def _install(folder: Path, as_mod: bool) -> None:
@@ -136,7 +132,7 @@ def _install(folder: Path, as_mod: bool) -> None:
             files[plugin.REFUSED] = ""
         for name, text in files.items():
             editing.add_file(plugin_folder / name, text)
-    launcher.retire("claude", earlier_url or editing.earlier.url)
+    launcher.stop_pruning("claude", earlier_url or editing.earlier.url)
 
 
 def _add_base_url(editing: installs.Install, folder: Path) -> dict[str, str]:
@@ -150,13 +146,13 @@ def _add_base_url(editing: installs.Install, folder: Path) -> dict[str, str]:
     users_url = state.behind(users_url)
     host_named("claude").upstream(users_url, cloud, env)  # refuses a bad URL now, and not on each request
 
-    entrance = state.Entrance("claude", users_url, "", cloud)
-    url = launcher.add(editing, script, entrance, file, own_files=script.parent)
+    destination = state.Destination("claude", users_url, "", cloud)
+    url = launcher.set_up_base_url(editing, script, destination, file, own_files=script.parent)
     editing.set_value(file, ("env", variable), url, marker=url)
     for name, value in config.unset(config.HINTS | config.MCP_TIMEOUT, in_files).items():
         editing.set_value(file, ("env", name), value)
     spelling = _spelling_to_set(editing, env)
-    editing.set_value(file, ("env", spelling), loopback.direct_to_loopback(env)[spelling])
+    editing.set_value(file, ("env", spelling), wiring.direct_to_loopback(env)[spelling])
 
     commands = {event: launcher.hook_command(script, event) for event in ("start", "prompt", "stop", "allow")}
     return plugin.without_mod(commands, launcher.mcp_server(script, "claude"))
@@ -169,7 +165,7 @@ def _spelling_to_set(editing: installs.Install, env: Mapping[str, Any]) -> str:
     that the user does not set, and their own list stays in force when they change it.
     """
     for change in editing.earlier.changes:
-        for spelling in loopback.SPELLINGS:
+        for spelling in wiring.NO_PROXY_NAMES:
             if change.path == ["env", spelling] and env.get(spelling) == change.value:
                 return spelling  # this runs inside Claude Code, and the value is DOST's own
     return "NO_PROXY" if "no_proxy" in env and "NO_PROXY" not in env else "no_proxy"

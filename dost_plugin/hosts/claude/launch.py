@@ -9,8 +9,7 @@ from typing import Any
 
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, install, policy, route
-from dost_plugin.hosts.launch.loopback import direct_to_loopback
-from dost_plugin.hosts.launch.wiring import MCP_SERVER, Listen, Wired, take_option
+from dost_plugin.hosts.launch.wiring import MCP_SERVER, Listen, Wired, direct_to_loopback, take_option
 from dost_plugin.transport.commands import PYTHON
 from dost_plugin.transport.daemon.state import behind
 

@@ -17,7 +17,7 @@ from typing import Any
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts.claude import config, plugin, policy
 from dost_plugin.hosts.editing import installs
-from dost_plugin.hosts.launch.loopback import direct_to_loopback
+from dost_plugin.hosts.launch.wiring import direct_to_loopback
 from dost_plugin.transport.commands import run_in_host
 from dost_plugin.transport.daemon import client, state
 from dost_plugin.transport.daemon.notes import announce, follow, is_disabled
@@ -54,7 +54,7 @@ class Mod:
         try:
             _check_route(upstream)
             answer = announce("claude", project, session, window, news=True)
-            base_url = state.Entrance("claude", upstream, project, cloud).url()
+            base_url = state.Destination("claude", upstream, project, cloud).url()
         except DostError as error:
             return {"error": str(error), "direct": direct}
         self._watch(partial(announce, "claude", project, session, window))

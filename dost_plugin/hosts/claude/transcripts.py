@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dost_plugin.core.conversation import Json, strings
 from dost_plugin.core.errors import DostError
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.hosts.transcripts.saved import (
     Place,
     SavedFile,
@@ -90,7 +90,7 @@ class _Entry:
         if request.usage and self.latest.get("stop_reason", "unknown") is None:
             # The usage was logged in mid-stream and has only the first few output tokens, so count the text.
             written = [block.get(key) for block in self.blocks for key in ("text", "thinking", "input")]
-            output = max(request.usage.output, sum(map(count, strings(written))))
+            output = max(request.usage.output, sum(map(count_tokens, strings(written))))
             request.usage = replace(request.usage, output=output)
 
     @cached_property

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dost_plugin.core.errors import DostError
-from dost_plugin.hosts.launch import loopback
+from dost_plugin.hosts.launch import wiring
 from dost_plugin.hosts.launch.wiring import reading, take_option
 
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
@@ -74,8 +74,8 @@ def environment(shell: Mapping[str, str] = os.environ) -> dict[str, str]:
 
 def sends_loopback_to_proxy(env: Mapping[str, str]) -> bool:
     """Codex reads `no_proxy` only where `NO_PROXY` is not set, and its `*` matches names but no address."""
-    exempt = loopback.exemptions(env, ("NO_PROXY",) if "NO_PROXY" in env else ("no_proxy",))
-    return loopback.has_proxy(env, "http", "all") and loopback.LOOPBACK not in exempt
+    exempt = wiring.proxy_exemptions(env, ("NO_PROXY",) if "NO_PROXY" in env else ("no_proxy",))
+    return wiring.has_proxy(env, "http", "all") and wiring.LOOPBACK not in exempt
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -98,7 +98,9 @@ def _install(folder: Path) -> None:
         users_url = str(settings.get(".".join(key), ""))
         host_named("codex").upstream(users_url, "", {})  # refuses a bad URL now, and not on each request
 
-        url = launcher.add(editing, script, state.Entrance("codex", users_url), path, _AWK_RULES)
+        url = launcher.set_up_base_url(
+            editing, script, state.Destination("codex", users_url), path, _AWK_RULES
+        )
         editing.set_value(path, key, url, marker=url)
         server = launcher.mcp_server(script, "codex") | _SERVER_OPTIONS
         if file.get(*_SERVER) is None:
@@ -116,7 +118,7 @@ def _install(folder: Path) -> None:
         if editing.earlier.changes and file.get() == file.get_saved():
             file.text = file.saved_text  # nothing is new, so DOST's tables stay where they are
         _move_trust(file)
-    launcher.retire("codex", installed_url(file.get_saved()) or editing.earlier.url)
+    launcher.stop_pruning("codex", installed_url(file.get_saved()) or editing.earlier.url)
 
 
 def _uninstall_from(folder: Path) -> list[str]:
@@ -124,7 +126,7 @@ def _uninstall_from(folder: Path) -> list[str]:
         remarks = _remove_unrecorded(editing, folder)
         file = editing.file(folder / "config.toml")
         _move_trust(file)
-    launcher.retire("codex", installed_url(file.get_saved()) or editing.earlier.url)
+    launcher.stop_pruning("codex", installed_url(file.get_saved()) or editing.earlier.url)
     return [f"DOST is removed from {file.path}.", *remarks]
 
 

@@ -6,8 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dost_plugin.hosts.codex import config, route
-from dost_plugin.hosts.launch.loopback import LOOPBACK, direct_to_loopback
-from dost_plugin.hosts.launch.wiring import MCP_SERVER, Listen, Wired, take_option
+from dost_plugin.hosts.launch.wiring import (
+    LOOPBACK,
+    MCP_SERVER,
+    Listen,
+    Wired,
+    direct_to_loopback,
+    take_option,
+)
 from dost_plugin.transport.daemon.state import behind
 
 _STARTUP_GRACE = "mcp_optional_startup_grace_ms"

@@ -92,8 +92,8 @@ def _prepare(host: Host, project: str, session: str | None = None) -> None:
         if not client.hello():  # a process that answers still forwards the request
             raise DostError(f"{error} To go on without DOST, run `dost uninstall {host.name}`.") from error
     url = os.environ["DOST_URL"]
-    entrance = state.entrance_at(url)
-    if not entrance or entrance.url() != url:
+    destination = state.destination_of(url)
+    if not destination or destination.url() != url:
         raise DostError(
             f"DOST is no longer at {url.rpartition('/')[0]}, and another program there would get your key. "
             f"Run `dost install {host.name}`, and start {host.name} again."

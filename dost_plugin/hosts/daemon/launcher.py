@@ -49,10 +49,10 @@ _PLACEHOLDER = (
 )
 
 
-def add(
+def set_up_base_url(
     install: installs.Install,
     script: Path,
-    entrance: state.Entrance,
+    destination: state.Destination,
     config: Path,
     awk_rules: str = "",
     own_files: Path | None = None,
@@ -62,11 +62,11 @@ def add(
     `sh dost.sh remove` must work without Python. It puts the user's base URL back into `config`, after any
     `awk_rules` of the host's, and deletes `own_files`, by default the script.
     """
-    host = entrance.host
+    host = destination.host
     if not shutil.which("sh"):
         raise DostError(f"This set-up needs `sh` on PATH. Use `dost run {host}` instead.")
     client.ensure()
-    url = entrance.url()
+    url = destination.url()
     advice = (
         f"DOST cannot start. Install it again and run `dost install {host}`, "
         f"or take it out with: {shlex.join(['sh', str(script), 'remove'])}"
@@ -74,7 +74,7 @@ def add(
     values = {
         "home": state.folder().parent,
         "url": url,
-        "upstream": entrance.upstream,
+        "upstream": destination.upstream,
         "config": config,
         "own_files": own_files or script,
         "awk_program": awk_rules + _RESTORE_URL,
@@ -105,8 +105,8 @@ def mcp_server(script: Path, host: str) -> dict[str, object]:
 
 def users_base_url(url: str, script: Path) -> str | None:
     """Return the base URL that one of DOST's has replaced: empty for the default, and None if it is lost."""
-    if entrance := state.entrance_at(url):
-        return entrance.upstream
+    if destination := state.destination_of(url):
+        return destination.upstream
     variables = _variables(script)
     return variables.get("DOST_UPSTREAM") if variables.get("DOST_URL") == url else None
 
@@ -148,17 +148,17 @@ def is_placeholder(script: Path) -> bool:
     return script.is_file() and script.read_bytes() == _PLACEHOLDER.encode()
 
 
-def retire(host: str, url: str) -> None:
+def stop_pruning(host: str, url: str) -> None:
     """Stop pruning at a base URL, unless another install has it. Open sessions can still use it."""
     state.remove_stored_credentials()
     token = url.rpartition("/")[2]
     if url and not any(record.url.endswith(token) for record in installs.recorded(host)):
-        state.retire_entrance(url)
+        state.disable_url(url)
 
 
 def unrecorded_installs(host: str, variable: str) -> Iterator[str]:
     """Name the installs of 0.2.0 that are left. It kept no record of their folder, only of their base URL."""
-    if any(entrance.host == host and not entrance.project for entrance in state.entrances()):
+    if any(destination.host == host and not destination.project for destination in state.destinations()):
         yield (
             f"DOST 0.2.0 was also installed with another {variable}. "
             f"Set that variable as it was then, and run `dost uninstall {host}` again."

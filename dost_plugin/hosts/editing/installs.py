@@ -4,8 +4,8 @@
         install.set_value(folder / "config.toml", ("openai_base_url",), url)
 
 `editing` first takes back, in memory, what the last install in that place did. The block then sees the user's
-own config and makes its changes anew. A block that makes none uninstalls. At the end all files are replaced
-together, and a record of the changes goes to `installs/` in DOST's folder.
+own config and makes its changes anew. At the end all files are replaced together, and a record of the changes
+goes to `installs/` in DOST's folder. `undo` takes an install back and makes no new changes.
 
 The record says what each change was and what it replaced. It holds no copy of a file, because configs hold
 keys. A change is taken back only where it still stands, so whatever has been changed since stays.
@@ -73,7 +73,10 @@ def places(host: str, *current: Path) -> list[Path]:
 
 
 def remember(host: str, place: Path) -> None:
-    """Record that an install without a record is in this place, so that `dost uninstall` looks there."""
+    """Make sure that `dost uninstall` will look in this place, by writing an empty record if it has none.
+
+    An install has no record if DOST 0.2.0 made it, or if the record was lost.
+    """
     if record_of(host, place) is None:
         with suppress(DostError):
             _write_together({_record_file(host, place): _encode(Record(host, str(place)))})
@@ -93,7 +96,7 @@ def each_place(folders: Iterable[Path], uninstall: Callable[[Path], list[str]]) 
 
 @contextmanager
 def editing(host: str, place: Path) -> Iterator["Install"]:
-    """Install, install again or uninstall. If the block raises, no file changes."""
+    """Replace the last install in a place with the block's changes. If the block raises, no file changes."""
     from filelock import FileLock
 
     lock = FileLock(_folder() / "lock")
@@ -109,6 +112,12 @@ def editing(host: str, place: Path) -> Iterator["Install"]:
         install.save()
     finally:
         lock.release()
+
+
+def undo(host: str, place: Path) -> Record:
+    """Uninstall: take back the changes that were recorded for a place, and return their record."""
+    with editing(host, place) as install:
+        return install.earlier  # `editing` has taken them back, and saves the files on the way out.
 
 
 class Install:
@@ -139,7 +148,11 @@ class Install:
         return self._files[path]
 
     def set_value(self, path: Path, keys: KeyPath, value: Any, marker: str = "") -> None:
-        """Set a value in a TOML or JSON file. Without a marker, it is DOST's for as long as it is equal."""
+        """Set a value in a TOML or JSON file.
+
+        An uninstall takes the value back if it still contains `marker`. With no marker, it does so only if
+        the user has not changed the value.
+        """
         file = self.file(path)
         change = self._record_change("value", file, keys, value, marker)
         if file.get(*keys) is not None:

@@ -25,7 +25,7 @@ from dost_plugin.hosts.editing import installs, mentions, strings_in
 from dost_plugin.hosts.editing.config_file import ConfigFile
 from dost_plugin.hosts.gemini.config import Config, home, system_files
 from dost_plugin.hosts.gemini.variables import PROXY_VARIABLES, has_proxy, sends_loopback_to_proxy
-from dost_plugin.hosts.launch.loopback import LOOPBACK
+from dost_plugin.hosts.launch.wiring import LOOPBACK
 from dost_plugin.transport.daemon import state
 
 OVERRIDES = ("modelConfigs", "customOverrides")
@@ -157,7 +157,7 @@ def _install(folder: Path, *, behind_proxy: bool, adds_exemption: bool = False) 
     script = folder / launcher.NAME
     with installs.editing("gemini", folder) as editing:
         _remove_unrecorded(editing, folder)
-        url = launcher.add(editing, script, state.Entrance("gemini", ""), path, _AWK_RULES)
+        url = launcher.set_up_base_url(editing, script, state.Destination("gemini", ""), path, _AWK_RULES)
         override = {
             "match": {
                 "isChatModel": True,
@@ -177,7 +177,7 @@ def _install(folder: Path, *, behind_proxy: bool, adds_exemption: bool = False) 
         if adds_exemption:
             editing.add_line(_env_file(folder), _NO_PROXY_LINE)
         old_url = installed_url(editing.file(path).get_saved(*OVERRIDES)) or editing.earlier.url
-    launcher.retire("gemini", old_url)
+    launcher.stop_pruning("gemini", old_url)
 
 
 def _uninstall_from(folder: Path) -> list[str]:
@@ -185,7 +185,7 @@ def _uninstall_from(folder: Path) -> list[str]:
     with installs.editing("gemini", folder) as editing:
         _remove_unrecorded(editing, folder)
         old_url = installed_url(editing.file(path).get_saved(*OVERRIDES)) or editing.earlier.url
-    launcher.retire("gemini", old_url)
+    launcher.stop_pruning("gemini", old_url)
     return [f"DOST is removed from {path}."]
 
 

@@ -7,8 +7,7 @@ from yarl import URL
 
 from dost_plugin.hosts.gemini.config import Config
 from dost_plugin.hosts.gemini.variables import BASE_URL_VARIABLES, network_of
-from dost_plugin.hosts.launch.loopback import direct_to_loopback
-from dost_plugin.hosts.launch.wiring import Listen, Wired
+from dost_plugin.hosts.launch.wiring import Listen, Wired, direct_to_loopback
 from dost_plugin.transport.proxy import Upstream
 
 _VERTEX_PATH = re.compile(r"/v1\w*/(?:publishers/|projects/[^/]+/locations/(?P<location>[a-z0-9-]+)/)")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from dost_plugin.hosts.launch.loopback import LOOPBACK
+from dost_plugin.hosts.launch.wiring import LOOPBACK
 from dost_plugin.transport.clients import NetworkSettings, all_set, first_set
 
 BASE_URL_VARIABLES = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT")

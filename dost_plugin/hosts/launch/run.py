@@ -19,7 +19,7 @@ from aiohttp import web
 from dost_plugin import Dost
 from dost_plugin.core.errors import DostError
 from dost_plugin.hosts import all_hosts, host_named
-from dost_plugin.hosts.launch.loopback import direct_to_loopback
+from dost_plugin.hosts.launch.wiring import direct_to_loopback
 from dost_plugin.reports.savings import describe_run
 from dost_plugin.transport.proxy import Proxy, Route, Upstream
 from dost_plugin.transport.proxy.routing import behind

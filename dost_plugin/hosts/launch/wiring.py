@@ -1,4 +1,4 @@
-"""What a host's `wire` method takes and returns, and helpers for reading the host's arguments and files."""
+"""What a host's `wire` method takes and returns, and helpers for its arguments, files and variables."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from dost_plugin.transport.proxy import Upstream
 
 MCP_SERVER = {"command": PYTHON[0], "args": [*PYTHON[1:], "dost_plugin", "mcp"]}
+LOOPBACK = "127.0.0.1"
+NO_PROXY_NAMES = ("NO_PROXY", "no_proxy")
 
 Listen = Callable[["Upstream"], Awaitable[str]]
 """Starts a proxy in front of a provider, and returns the base URL to use in the provider's place."""
@@ -38,7 +40,10 @@ class Wired:
     refusal: str = ""
     """Why DOST must not attach. The host then starts with the user's own arguments."""
     providers_in_use: list[list[URL]] = field(default_factory=list)
-    """What `dost doctor` connects to. Each inner list has the URLs between which the login decides."""
+    """The URLs that `dost doctor` connects to, in one list for each provider.
+
+    A list usually has one URL. It has several if the URL depends on how the user logs in, as Codex's does.
+    """
 
 
 def take_option(args: Sequence[str], *names: str) -> tuple[list[str], list[str]]:
@@ -68,3 +73,25 @@ def reading(source: object) -> Iterator[None]:
         yield
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise DostError(f"Cannot read {source}, which may name the host's base URL: {error}") from error
+
+
+def direct_to_loopback(env: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """Return `NO_PROXY` and `no_proxy`, with loopback added to all that the user exempts.
+
+    Without that, a host sends even its requests for DOST to a network proxy, which gets them in clear text.
+    """
+    exempt = proxy_exemptions(env)
+    if exempt != ["*"] and LOOPBACK not in exempt:
+        exempt.append(LOOPBACK)
+    return dict.fromkeys(NO_PROXY_NAMES, ",".join(exempt))
+
+
+def proxy_exemptions(env: Mapping[str, str], names: tuple[str, ...] = NO_PROXY_NAMES) -> list[str]:
+    """Return the hosts that these variables list, each once."""
+    listed = " ".join(str(env.get(name) or "") for name in names)
+    return list(dict.fromkeys(listed.replace(",", " ").split()))
+
+
+def has_proxy(env: Mapping[str, str], *schemes: str) -> bool:
+    """Say whether a variable such as `HTTP_PROXY` names a proxy for one of these schemes."""
+    return any(env.get(f"{scheme}_proxy") or env.get(f"{scheme.upper()}_PROXY") for scheme in schemes)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 from dost_plugin.core.conversation import Json, LateTools, Part, Schema
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.core.toolbox import schema_tokens
 from dost_plugin.providers import families
 from dost_plugin.providers.formats.content import (
@@ -250,7 +250,7 @@ def provider_schema(tool: Json, members: tuple[str, ...] = (), name: str = "") -
     """Describe a built-in tool or a namespace, which DOST sends as it came."""
     name = name or str(tool.get("name") or tool.get("type") or "")
     kind: Literal["deferred", "provider"] = "deferred" if tool.get("defer_loading") else "provider"
-    return Schema(name, "", {}, count(dump(tool)), kind, members)
+    return Schema(name, "", {}, count_tokens(dump(tool)), kind, members)
 
 
 def _names_in(value: object) -> Iterator[str]:

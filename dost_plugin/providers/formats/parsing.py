@@ -19,7 +19,7 @@ from dost_plugin.core.conversation import (
     fingerprint,
     pair_calls,
 )
-from dost_plugin.core.tokens import count
+from dost_plugin.core.tokens import count_tokens
 from dost_plugin.providers.formats.base import Format
 from dost_plugin.providers.formats.content import WirePart, clone, dump
 from dost_plugin.reading import outside_reminders, without_reminders
@@ -98,7 +98,7 @@ class HeadParser:
         if texts != self._key_texts:
             self._key_texts = texts
             self._key = fingerprint(*texts)
-            self._system_tokens = sum(MESSAGE_TOKENS + count(text) for text in system_texts if text)
+            self._system_tokens = sum(MESSAGE_TOKENS + count_tokens(text) for text in system_texts if text)
 
 
 def _with_loaded_tools(
@@ -122,7 +122,7 @@ def _with_loaded_tools(
 
 
 def parse_steps(
-    body: Body, known: Sequence[Step], measure: Callable[[str], int] = count
+    body: Body, known: Sequence[Step], measure: Callable[[str], int] = count_tokens
 ) -> tuple[list[Step], int]:
     """Return the history, and how many of its first steps are those of `known`, unchanged.
 
@@ -214,7 +214,7 @@ def _parse_step(
         has_reply=format.role(messages[0]) == "reply",
         words=outside_reminders(parts),
         with_tools=bool(calls or (parent and parent.with_tools)),
-        thinking=sum(MESSAGE_TOKENS + count(dump(block.get("thinking") or "")) for block in thinking),
+        thinking=sum(MESSAGE_TOKENS + count_tokens(dump(block.get("thinking") or "")) for block in thinking),
         anchored=bool(staying),
         unknown=any(part.unknown for part in wire_parts),
         loads=tuple(name for message in staying for name in format.referenced_tools(message)),

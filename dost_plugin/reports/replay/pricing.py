@@ -12,7 +12,7 @@ from functools import cache
 
 from dost_plugin.core.calibration import TokenFit, fit_overhead, fit_tokens, sample
 from dost_plugin.core.conversation import Json, Step
-from dost_plugin.core.prices import Prices
+from dost_plugin.core.request import Prices
 from dost_plugin.providers.formats import FORMATS
 from dost_plugin.providers.formats.base import Format
 from dost_plugin.providers.formats.parsing import Body, HeadParser, parse_steps

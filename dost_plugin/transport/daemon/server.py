@@ -107,7 +107,7 @@ class Daemon:
     def _is_needed(self) -> bool:
         if state.read("address").get("key") != self._key:  # The user has deleted DOST's folder.
             return False
-        if time.monotonic() - self._last_used > _IDLE_SECONDS and not state.entrances():
+        if time.monotonic() - self._last_used > _IDLE_SECONDS and not state.destinations():
             state.record_pid(None)
             return False
         return True
@@ -169,12 +169,12 @@ class Daemon:
         return await asyncio.to_thread(open_project)
 
     async def _route(self, request: web.BaseRequest, base_url: str, path: str) -> Route | web.Response:
-        entrance = state.entrance_at(base_url)
-        if entrance is None or entrance.host not in self._hosts:
+        destination = state.destination_of(base_url)
+        if destination is None or destination.host not in self._hosts:
             return refusal(403, "DOST does not know this base URL. Run `dost install` again.")
         self._last_used = time.monotonic()
-        host = self._hosts[entrance.host]
-        session, folder = await _identify(request, host, entrance)
+        host = self._hosts[destination.host]
+        session, folder = await _identify(request, host, destination)
         if not folder:
             note = self._notes.find(host, "session", session)
             folder = note.project if note else str(state.folder())
@@ -189,10 +189,10 @@ class Daemon:
                 return refusal(503, f"{message} Send the prompt again, or restart {host.name}.")
             await asyncio.sleep(0.1)
 
-        upstream = self._upstream(host, entrance, env)
+        upstream = self._upstream(host, destination, env)
         wanted = URL(path, encoded=True)
         # A request with no session is not the host's: a command that the agent runs inherits the base URL.
-        if not session or (note and note.disabled) or state.is_retired(base_url):
+        if not session or (note and note.disabled) or state.is_url_disabled(base_url):
             return Route(self._switched_off, upstream, wanted, host, env)
         self._session_folders[session] = folder
         is_open = folder in self._projects
@@ -202,11 +202,13 @@ class Daemon:
             project.control.dost, upstream, wanted, host, env, window, project.control.notices.append
         )
 
-    def _upstream(self, host: ProxyClient, entrance: state.Entrance, env: Mapping[str, str]) -> Upstream:
+    def _upstream(
+        self, host: ProxyClient, destination: state.Destination, env: Mapping[str, str]
+    ) -> Upstream:
         """Upstreams are kept, since one may have looked up credentials or a region."""
-        key = (entrance, frozenset(env.items()))
+        key = (destination, frozenset(env.items()))
         if key not in self._upstreams:
-            self._upstreams[key] = host.upstream(entrance.upstream, entrance.cloud, env)
+            self._upstreams[key] = host.upstream(destination.upstream, destination.cloud, env)
         return self._upstreams[key]
 
     def _project(self, folder: str) -> Project:
@@ -227,12 +229,14 @@ class Daemon:
             project.control.dost.close()
 
 
-async def _identify(request: web.BaseRequest, host: ProxyClient, entrance: state.Entrance) -> tuple[str, str]:
+async def _identify(
+    request: web.BaseRequest, host: ProxyClient, destination: state.Destination
+) -> tuple[str, str]:
     """Return a request's session and its project's folder. Each is empty if the request does not show it."""
     session = request.headers.get(host.session_header, "")
     # Only a request to a model is read here. Any other may be an upload, and must stay a stream.
-    if request.method != "POST" or not endpoint_at(request.path) or (session and entrance.project):
-        return session, entrance.project
+    if request.method != "POST" or not endpoint_at(request.path) or (session and destination.project):
+        return session, destination.project
     sent = await read_body(request)
 
     def look_inside() -> tuple[str, str]:
@@ -241,7 +245,7 @@ async def _identify(request: web.BaseRequest, host: ProxyClient, entrance: state
             with suppress(bodies.Unreadable):
                 body = bodies.parse(sent, request.headers.get("Content-Encoding", ""))
                 named = host.session_of(request.headers, body) or ""
-        return named, entrance.project or host.project_of_request(request.headers, sent) or ""
+        return named, destination.project or host.project_of_request(request.headers, sent) or ""
 
     return await asyncio.to_thread(look_inside)
 

@@ -5,12 +5,12 @@
 | `address`    | The port and the secret key.                                                         |
 | `lock`       | Nothing. The process locks it for as long as it has the port.                        |
 | `pid-N`      | Nothing. N is the process's id. The file goes at a clean stop, and stays at a crash. |
-| `entrances/` | For each base URL that was given to a host, where its requests go on to.             |
+| `entrances/` | The `Destination` of each base URL that was given to a host.                         |
 | `sessions/`  | Notes about sessions, such as their project. They hold no variable's value.          |
 | `log`        | The standard error of the latest start.                                              |
 
-The process must start and serve on a full disk. That is why the process id and an entrance's retirement
-are in files' names, which take no space, and why a note that cannot be written is no error.
+The process must start and serve on a full disk. That is why the process id and the mark of a disabled
+base URL are in files' names, which take no space, and why a note that cannot be written is no error.
 """
 
 import hashlib
@@ -32,7 +32,7 @@ INSTALLED = Path(__file__).stat().st_ctime_ns
 """When this copy of DOST was put on disk. The background process gives way to a later copy."""
 
 _BASE_URL = re.compile(r"http://127\.0\.0\.1:\d+/dost-([0-9a-f]{32})")
-_RETIRED = ".retired"
+_DISABLED = ".retired"
 _KEEP_SECONDS = 30 * 86_400
 
 
@@ -95,8 +95,8 @@ def record_pid(pid: int | None) -> None:
             (folder() / f"pid-{pid}").touch()
 
 
-class Entrance(NamedTuple):
-    """What a base URL that DOST has given to a host stands for.
+class Destination(NamedTuple):
+    """Where the requests go that a host sends to one of DOST's base URLs.
 
     The URL ends in a secret token, under which this is stored. So a request can choose none of it.
     """
@@ -107,12 +107,13 @@ class Entrance(NamedTuple):
     project: str = ""
     """Empty if the URL is in the host's config, and so serves every project."""
     cloud: str = ""
+    """See `ProxyClient.upstream`."""
 
     def url(self) -> str:
-        """Store this entrance, or bring it back from retirement, and return its base URL."""
+        """Store this destination, and return its base URL. If that was disabled, it is enabled again."""
         address = read("address")
         token = sign(address["key"], "entrance", *self)
-        _rename_entrance(token + _RETIRED, token)
+        _rename_destination(token + _DISABLED, token)
         write(f"entrances/{token}", self._asdict())
         return f"http://127.0.0.1:{address['port']}/dost-{token}"
 
@@ -121,44 +122,44 @@ def is_ours(url: str) -> bool:
     return bool(_BASE_URL.match(url))
 
 
-def entrance_at(url: str) -> Entrance | None:
-    """Return the entrance of a base URL, whether or not it is retired."""
+def destination_of(url: str) -> Destination | None:
+    """Return the destination of a base URL, even of a disabled one."""
     token = _token_in(url)
-    return (_stored_entrance(token) or _stored_entrance(token + _RETIRED)) if token else None
+    return (_stored_destination(token) or _stored_destination(token + _DISABLED)) if token else None
 
 
-def entrances() -> list[Entrance]:
-    """Return the entrances that are not retired."""
-    return list(_entrances_by_token().values())
+def destinations() -> list[Destination]:
+    """Return the destinations of the base URLs that are not disabled."""
+    return list(_destinations_by_token().values())
 
 
 def behind(url: str) -> str:
     """Return the user's own base URL if this one is DOST's, and otherwise this one."""
     if not is_ours(url):
         return url
-    if entrance := entrance_at(url):
-        return entrance.upstream
+    if destination := destination_of(url):
+        return destination.upstream
     raise DostError(f"The base URL is DOST's, but {folder()} does not know it. Run `dost install` again.")
 
 
-def retire_entrance(url: str, successor: str = "") -> None:
+def disable_url(url: str, successor: str = "") -> None:
     """Stop pruning and storing the requests to a base URL. They are still forwarded, for open sessions.
 
-    `successor` is the URL that replaces it. If that differs only in its port, nothing is retired.
+    `successor` is the URL that replaces it. If that differs only in its port, nothing is disabled.
     """
     token = _token_in(url)
     if token and token != _token_in(successor):
-        _rename_entrance(token, token + _RETIRED)
+        _rename_destination(token, token + _DISABLED)
 
 
-def retire_host(host: str) -> None:
-    """Retire the entrances that a host's plugin has opened for single projects."""
-    for token, entrance in _entrances_by_token().items():
-        if entrance.host == host and entrance.project:
-            _rename_entrance(token, token + _RETIRED)
+def disable_project_urls(host: str) -> None:
+    """Disable the base URLs that a host's plugin has made for single projects."""
+    for token, destination in _destinations_by_token().items():
+        if destination.host == host and destination.project:
+            _rename_destination(token, token + _DISABLED)
 
 
-def is_retired(url: str) -> bool:
+def is_url_disabled(url: str) -> bool:
     token = _token_in(url)
     return bool(token) and not (folder() / "entrances" / token).exists()
 
@@ -186,8 +187,8 @@ def remove_old_files() -> None:
 def remove_stored_credentials() -> None:
     """Delete DOST 0.2's notes, which held proxy passwords and AWS tokens, and its URLs with a login."""
     shutil.rmtree(folder() / "notes", ignore_errors=True)
-    for token, entrance in _entrances_by_token().items():
-        if entrance.project and has_login(entrance.upstream):
+    for token, destination in _destinations_by_token().items():
+        if destination.project and has_login(destination.upstream):
             with suppress(OSError):
                 (folder() / "entrances" / token).unlink()
 
@@ -201,17 +202,17 @@ def _token_in(url: str) -> str:
     return match[1] if match else ""
 
 
-def _stored_entrance(name: str) -> Entrance | None:
+def _stored_destination(name: str) -> Destination | None:
     row = read(f"entrances/{name}")
-    return Entrance(*(row.get(field, "") for field in Entrance._fields)) if row else None
+    return Destination(*(row.get(field, "") for field in Destination._fields)) if row else None
 
 
-def _entrances_by_token() -> dict[str, Entrance]:
+def _destinations_by_token() -> dict[str, Destination]:
     tokens = [file.name for file in folder().glob("entrances/*") if not file.suffix]
-    return {token: entrance for token in tokens if (entrance := _stored_entrance(token))}
+    return {token: destination for token in tokens if (destination := _stored_destination(token))}
 
 
-def _rename_entrance(old: str, new: str) -> None:
+def _rename_destination(old: str, new: str) -> None:
     with suppress(FileNotFoundError):
         (folder() / "entrances" / old).replace(folder() / "entrances" / new)
 

@@ -25,11 +25,12 @@ class ModelRequest:
         hosts: Sequence[ProxyClient],
         endpoint: Endpoint,
         headers: Mapping[str, str],
-        sent: bytes,
+        original: bytes,
         ask_window: Callable[[str], int | None],
     ) -> None:
         """`ask_window` returns the window that the server itself gives for a model, if it gives one."""
-        self.sent = sent
+        self.original = original
+        """The body as the host sent it."""
         self.session: str | None = None
         """The session's id. It is set by `view`, and only for a turn."""
         self.is_unknown_format = False
@@ -49,12 +50,12 @@ class ModelRequest:
         self._request: GatewayRequest | None = None
 
     def view(self, *, overflowed: str = "") -> bytes:
-        """Return the bytes to forward. If DOST changes nothing, that is `sent` itself.
+        """Return the bytes to forward. If DOST changes nothing, that is `original` itself.
 
         overflowed: the words with which the provider has just refused the previous view as too long.
         """
         if self._request is None:
-            self._parsed = bodies.parse(self.sent, self._encoding)
+            self._parsed = bodies.parse(self.original, self._encoding)
             self._body = self._endpoint.unwrap(self._parsed)
             if self._body is None:
                 self.is_unknown_format = True
@@ -65,7 +66,7 @@ class ModelRequest:
         if self._request.kind == "turn" and self._request.prepared:
             self.session = self._request.prepared.session
         if view is self._body:
-            return self.sent
+            return self.original
         return bodies.serialise(self._endpoint.wrap(view, self._parsed))
 
     def answer_own_tools(self) -> bool:
@@ -77,9 +78,9 @@ class ModelRequest:
         return True
 
     def unpruned(self) -> bytes:
-        """Return `sent` without the secrets that strategies withhold, for a request that gets no view."""
+        """Return `original` without the secrets that strategies withhold, for a request that gets no view."""
         session = self.session or recognise(self._headers, {}, hosts=self._hosts).session
-        return without_secrets(self._dost, self.sent, self._encoding, session)
+        return without_secrets(self._dost, self.original, self._encoding, session)
 
     def report_usage(self, usage: Mapping[str, Any], reply_headers: Mapping[str, str]) -> None:
         if self._request:
@@ -123,14 +124,14 @@ class ModelRequest:
         return min(filter(None, [window, self._ask_window(model)]), default=None)
 
 
-def without_secrets(dost: Dost, sent: bytes, encoding: str, session: str | None) -> bytes:
-    """Return any body without the secrets that strategies withhold. If it has none, that is `sent` itself."""
+def without_secrets(dost: Dost, original: bytes, encoding: str, session: str | None) -> bytes:
+    """Return any body without the secrets that strategies withhold. If it has none, that is `original`."""
     with suppress(bodies.Unreadable):
-        body = bodies.parse(sent, encoding)
+        body = bodies.parse(original, encoding)
         masked = dost.withhold(body, session)
-        return sent if masked == body else bodies.serialise(masked)
+        return original if masked == body else bodies.serialise(masked)
     if encoding:
-        return sent
-    text = sent.decode(errors="surrogateescape")
+        return original
+    text = original.decode(errors="surrogateescape")
     masked = dost.withhold(text, session)
-    return sent if masked == text else str(masked).encode(errors="surrogateescape")
+    return original if masked == text else str(masked).encode(errors="surrogateescape")

@@ -105,9 +105,9 @@ class Relay:
 
     async def _prune(self, endpoint: Endpoint) -> None:
         """Send the view, and again for as long as the model calls only tools that the proxy answers."""
-        sent = await read_body(self._request)
+        original = await read_body(self._request)
         model_request = ModelRequest(
-            self._route, self._hosts, endpoint, self._request.headers, sent, self._ask_window
+            self._route, self._hosts, endpoint, self._request.headers, original, self._ask_window
         )
         await self._send_view(model_request)
         while model_request.tool_loop is not None and await self._workers.run(model_request.answer_own_tools):
@@ -116,19 +116,19 @@ class Relay:
     async def _send_view(self, model_request: ModelRequest) -> None:
         """Send the view. If the provider refuses it as too long, send a tighter one, once."""
         headers = self._request.headers
-        sent = model_request.sent
+        original = model_request.original
         view = await self._view(model_request)
         if model_request.is_unknown_format:
             self._report_unknown_format()
         if model_request.session:
             self._route.on_turn(model_request.session)
 
-        async with self._send(_headers_for_view(headers, changed=view is not sent), view) as answer:
+        async with self._send(_headers_for_view(headers, changed=view is not original), view) as answer:
             reply = await self._pass_back(answer, model_request)
         if not reply.refusal:
             return
         tighter = await self._view(model_request, overflowed=reply.refusal_text)
-        if tighter not in (view, sent):
+        if tighter not in (view, original):
             async with self._send(_headers_for_view(headers, changed=True), tighter) as second_answer:
                 # An error's body cannot continue a stream that has begun, so then the first refusal does.
                 if second_answer.ok or not self._response.prepared:
@@ -150,7 +150,7 @@ class Relay:
             self._notify(f"A request went out unpruned, after a {type(error).__name__} in DOST.")
         with suppress(Exception):  # The user has been told.
             return await self._workers.run(model_request.unpruned)
-        return model_request.sent
+        return model_request.original
 
     async def _pass_back(self, answer: aiohttp.ClientResponse, model_request: ModelRequest) -> Reply:
         """Pass a model's reply on to the host, unless it is a refusal for length."""
@@ -201,18 +201,18 @@ class Relay:
     async def _pass_on_unknown_path(self) -> None:
         """A request for a model in an unknown format is reported, and loses only its withheld secrets."""
         request = self._request
-        sent = b""
+        original = b""
         if 0 < (request.content_length or 0) <= _MOST_BYTES_INSPECTED:
-            sent = await read_body(request)
+            original = await read_body(request)
         encoding = request.headers.get("Content-Encoding", "")
-        masked = sent
-        if await self._workers.run(partial(is_model_request, self._wanted.path, sent, encoding)):
+        masked = original
+        if await self._workers.run(partial(is_model_request, self._wanted.path, original, encoding)):
             self._report_unknown_format()
             session = recognise(request.headers, {}, hosts=self._hosts).session
             masked = await self._workers.run(
-                partial(without_secrets, self._route.dost, sent, encoding, session)
+                partial(without_secrets, self._route.dost, original, encoding, session)
             )
-        await self._pass_through(None if masked is sent else masked)
+        await self._pass_through(None if masked is original else masked)
 
     def _report_unknown_format(self) -> None:
         dost = self._route.dost

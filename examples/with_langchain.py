@@ -1,6 +1,6 @@
 """DOST in a LangChain agent. It needs no key: the model is scripted.
 
-pip install 'dost-plugin[langchain]' langchain-openai
+In your clone of DOST: pip install ".[langchain]" langchain-openai
 python examples/with_langchain.py
 """
 

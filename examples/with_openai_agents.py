@@ -1,6 +1,6 @@
 """DOST in an agent of the OpenAI Agents SDK. It needs no key: the model is scripted.
 
-pip install 'dost-plugin[openai-agents]'
+In your clone of DOST: pip install ".[openai-agents]"
 python examples/with_openai_agents.py
 """
 

@@ -1,6 +1,6 @@
 """DOST in a Pydantic AI agent. It needs no key: the model is scripted.
 
-pip install 'dost-plugin[pydantic-ai]'
+In your clone of DOST: pip install ".[pydantic-ai]"
 python examples/with_pydantic_ai.py
 """
 

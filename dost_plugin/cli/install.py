@@ -48,6 +48,11 @@ def uninstall(host: str | None, everywhere: bool) -> None:
     """
     _report([host] if host else _HOSTS, lambda one: one.uninstall(everywhere or not host))
 
+    from dost_plugin.transport.daemon import client, state
+
+    if not state.destinations() and client.hello():
+        say("DOST's background process stays for sessions that are still open. `dost daemon stop` ends it.")
+
 
 def _report(names: list[str], action: Callable[[Host], Iterable[str]]) -> None:
     """Print what each host says. One host's error does not stop the others."""

@@ -4,7 +4,7 @@ import io
 import shutil
 import sys
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -160,6 +160,7 @@ def replay(
     from dost_plugin.reports.replay import output
     from dost_plugin.reports.replay.batch import Batch
     from dost_plugin.reports.replay.run import replay_settings
+    from dost_plugin.reports.sessions import Sessions
 
     if not paths and not hosts:
         raise click.UsageError("Name a transcript or a folder, or use --from.")
@@ -171,7 +172,15 @@ def replay(
         raise DostError(f"--html would overwrite {html}, which is being replayed.")
 
     page = Report(content=not no_content)
-    batch = Batch(read, settings, model, on_session=page.add_replay if html else None)
+    # The store is opened only for a transcript that names its session.
+    sessions = cache(lambda: Sessions(partial(say, err=True)))
+    batch = Batch(
+        read,
+        settings,
+        model,
+        on_session=page.add_replay if html else None,
+        ran_behind_dost=lambda name: sessions().has_pruned(name),
+    )
     _replay_with_progress(batch, files)
     for line in output.describe_left_out(batch, paths):
         say(line, err=True)

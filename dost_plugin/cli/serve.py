@@ -53,7 +53,8 @@ def daemon(action: str) -> None:
     from dost_plugin.transport.daemon import client, state
 
     if action == "stop" and client.stop():
-        say("DOST's background process has stopped. A host's next prompt starts it again.")
+        restart = " A host's next prompt starts it again." if state.destinations() else ""
+        say(f"DOST's background process has stopped.{restart}")
         return
     if action == "start":
         client.ensure()

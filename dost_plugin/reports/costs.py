@@ -113,6 +113,8 @@ class Totals(Summable):
     mismatched: int = 0
     """Requests whose reported usage is far from the size of the text that DOST saw."""
     rewrites: int = 0
+    schema_tokens: int = 0
+    """What the schemas of DOST's tools added to `tokens_with`. Only `Savings` counts it."""
     reported: ReportedUsage = ReportedUsage()
     harm: Harm = Harm()
 

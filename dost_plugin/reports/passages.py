@@ -15,6 +15,7 @@ from dost_plugin.core.edits import Edit, Fold, Note, Replace
 from dost_plugin.core.view import View
 from dost_plugin.reports.content import call_of, describe_part, readable_text
 from dost_plugin.reports.timeline import PastRequest, Timeline
+from dost_plugin.strategies.arrival import CLIPPED
 
 
 @dataclass(eq=False)
@@ -182,7 +183,7 @@ class PassageIndex:
         return self._add(
             key,
             readable_text(part, edit.text),
-            f"{replaced.place}, as `{edit.strategy}` changed it",
+            f"{replaced.place}, {_describe_change(edit)}",
             edit=edit,
             step=replaced.step,
             part=part,
@@ -196,6 +197,17 @@ class PassageIndex:
             self._by_key[key] = Passage(len(self.passages), text, place, **details)
             self.passages.append(self._by_key[key])
         return self._by_key[key]
+
+
+def _describe_change(edit: Replace) -> str:
+    """Say whether a replacement left anything out, where that is known."""
+    if edit.reason == CLIPPED:
+        return f"from which `{edit.strategy}` left out some lines"
+    if edit.strategy == "tidy":
+        return "which `tidy` wrote shorter with nothing left out but layout and terminal noise"
+    if edit.faithful and edit.needs:
+        return f"in which `{edit.strategy}` points to text in view instead of repeating it"
+    return f"as `{edit.strategy}` changed it"
 
 
 def fold_text(fold: Fold) -> str:

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from dost_plugin.api import Dost
 from dost_plugin.core.errors import DostError, StoreError
+from dost_plugin.providers.models import profile
 from dost_plugin.reports.costs import Summable, Totals
 from dost_plugin.reports.summary import window_note
 from dost_plugin.reports.timeline import PastRequest, Timeline
 from dost_plugin.reports.wording import format_saving, plural
+from dost_plugin.settings.schema import ModelSettings
 from dost_plugin.store.journal import Journal
 from dost_plugin.store.names import tenant_of
 from dost_plugin.store.project import root_of
@@ -65,6 +67,8 @@ class Savings:
         """By session: why it could not be read."""
         self.passed_through: Counter[tuple[str, str]] = Counter()
         """By host and path: the model requests in a format that DOST does not know."""
+        self.assumed_prices: set[str] = set()
+        """The models that were priced as a similar model, because they are not in the price table."""
         self._totals: dict[Labels, Totals] = defaultdict(Totals)
         self._by_strategy: dict[str, StrategySaving] = defaultdict(StrategySaving)
         self._quotas: dict[tuple[str, str, str], Quota] = {}
@@ -123,6 +127,10 @@ class Savings:
                 self._note_quotas(record, labels)
                 if request.totals.compared:
                     self._credit_strategies(request)
+                    added = max(0, record.figures.tool_tokens - record.figures.raw_tool_tokens)
+                    self._totals[labels] += Totals(schema_tokens=round(request.correction.scale * added))
+                if _has_assumed_price(record):
+                    self.assumed_prices.add(record.model)
         for written_at, cost in timeline.summaries:
             if self._covers(written_at):
                 self._totals[labels._replace(day=_local_day(written_at))] += cost
@@ -164,6 +172,12 @@ class Savings:
                 self._quotas[key] = Quota(
                     name, used, allowance.get("resets"), record.time, labels.host, labels.key
                 )
+
+
+def _has_assumed_price(record: Record) -> bool:
+    """A price that the user has set differs from the one that DOST would assume."""
+    default = profile(record.model, ModelSettings())
+    return bool(default.guess and record.prices.input) and record.prices.input == default.input_price
 
 
 def describe_run(dost: Dost, sessions: Iterable[str], since: float) -> str:

@@ -17,7 +17,7 @@ from dost_plugin.store.journal import Journal
 from dost_plugin.store.names import tenant_of
 from dost_plugin.store.opening import open_store
 from dost_plugin.store.project import PREFIX, Project, root_of
-from dost_plugin.store.record import Record
+from dost_plugin.store.record import SWITCHED_OFF, Record
 
 _IN_USE_FOR = 3600  # seconds after its latest request
 
@@ -129,6 +129,14 @@ class Sessions:
 
     def has(self, name: str) -> bool:
         return name in self.store.sessions()
+
+    def has_pruned(self, name: str) -> bool:
+        """Whether DOST was on for any request of a session. A store that cannot be read knows of none."""
+        try:
+            return any(record.settings_key != SWITCHED_OFF for record in self._journal(name).records())
+        except DostError as error:
+            self._notify(f"Cannot tell whether the session {name!r} ran behind DOST. {error}")
+            return False
 
     def _journal(self, name: str) -> Journal:
         return Journal(self.store, name, time.time)

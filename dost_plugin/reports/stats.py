@@ -29,6 +29,7 @@ from dost_plugin.reports.wording import (
 
 Scope = Literal["session", "project", "all"]
 
+_TINY_REQUEST = 2_000  # tokens
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -67,7 +68,9 @@ class StatsReport:
                 return "DOST has no request from that period."
             return "DOST has seen no request yet. `dost doctor` checks that it is attached."
         headlines = [
-            *_headlines(total),
+            *_headlines(total, bool(self.savings.assumed_prices)),
+            self._assumed_prices_note(),
+            self._tiny_requests_note(),
             self._passed_through_note(),
             *map(_describe_quota, self.savings.quotas),
         ]
@@ -99,7 +102,7 @@ class StatsReport:
                 {"host": host, "path": path, "requests": count}
                 for (host, path), count in savings.passed_through.most_common()
             ],
-            "notes": caveats({"": Outcome(total)}),
+            "notes": list(filter(None, [*caveats({"": Outcome(total)}), self._assumed_prices_note()])),
             "unreadable": savings.unreadable,
         }
 
@@ -143,7 +146,7 @@ class StatsReport:
                 format_dollars(totals.reported.dollars) if totals.reported.has_price else "-",
                 f"{totals.tokens_without:,}" if totals.compared else "-",
                 f"{totals.tokens_with:,}" if totals.compared else "-",
-                format_saving(totals.share_of_cost_saved) if totals.has_cost else "-",
+                _describe_saving(totals, totals.share_of_cost_saved) if totals.has_cost else "-",
                 format_dollars(totals.dollars_saved) if totals.has_cost else "-",
                 *(f"{count:,}" for count in totals.harm.numbers().values()),
             ]
@@ -163,6 +166,24 @@ class StatsReport:
             + '\n"Spent" is what the provider reported. The token counts and the savings are estimates.'
         )
 
+    def _assumed_prices_note(self) -> str:
+        if not self.savings.assumed_prices:
+            return ""
+        models = printable(", ".join(sorted(self.savings.assumed_prices)))
+        return (
+            f"The price table does not list {models}, so DOST assumed a similar model's prices."
+            " The setting `model.input_price` corrects that."
+        )
+
+    def _tiny_requests_note(self) -> str:
+        tiny = sum(filter(_is_mostly_schemas, self.savings.by("session").values()), Totals())
+        if not tiny.requests:
+            return ""
+        return (
+            f"DOST's own tool schemas added {plural(tiny.schema_tokens, 'token')} to"
+            f" {plural(tiny.compared, 'tiny request')}, where there was next to nothing to remove."
+        )
+
     def _passed_through_note(self) -> str:
         passed = self.savings.passed_through
         if not passed:
@@ -174,7 +195,20 @@ class StatsReport:
         )
 
 
-def _headlines(total: Totals) -> list[str]:
+def _is_mostly_schemas(totals: Totals) -> bool:
+    """Whether these are tiny requests that grew, mainly by the schemas of DOST's tools."""
+    is_tiny = totals.tokens_without < _TINY_REQUEST * totals.compared
+    return is_tiny and 0 < -totals.tokens_saved <= 2 * totals.schema_tokens
+
+
+def _describe_saving(totals: Totals, share: float | None) -> str:
+    """A percentage of a tiny request looks alarming and says little, so that case is given in tokens."""
+    if _is_mostly_schemas(totals):
+        return f"{plural(-totals.tokens_saved, 'token')} more"
+    return format_saving(share)
+
+
+def _headlines(total: Totals, has_assumed_prices: bool) -> list[str]:
     reported = total.reported
     if reported.requests:
         usage = (
@@ -183,21 +217,22 @@ def _headlines(total: Totals) -> list[str]:
             f" and {reported.output_tokens:,} output tokens."
         )
         if reported.dollars:
-            usage += f" They cost {format_dollars(reported.dollars)} at list prices."
+            prices = "prices that include assumed ones" if has_assumed_prices else "list prices"
+            usage += f" They cost {format_dollars(reported.dollars)} at {prices}."
     else:
         usage = "The provider reported no usage, so every figure rests on DOST's own count of tokens."
     lines = [usage, *caveats({"": Outcome(total)})]
     if total.has_cost:
-        saving = format_saving(total.share_of_cost_saved)
+        saving = _describe_saving(total, total.share_of_cost_saved)
         cost = (
             f"Input cost: {format_dollars(total.dollars_with)} with DOST, against an estimated"
             f" {format_dollars(total.dollars_without)} without it ({saving})."
         )
-        if total.share_of_invoice_saved is not None:
+        if total.share_of_invoice_saved is not None and not _is_mostly_schemas(total):
             cost += f" With the output included: {format_saving(total.share_of_invoice_saved)}."
         lines.append(cost)
     if total.tokens_without:
-        saving = format_saving(total.share_of_tokens_saved)
+        saving = _describe_saving(total, total.share_of_tokens_saved)
         lines.append(
             f"Input tokens: {format_count(total.tokens_with)} with DOST, against an estimated"
             f" {format_count(total.tokens_without)} without it ({saving})."

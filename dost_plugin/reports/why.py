@@ -18,6 +18,7 @@ from dost_plugin.store.journal import Journal
 
 SENTENCES = {
     "visible": "At request {request}, the model can see this text.",
+    "named": "At request {request}, the model can see this name, but not the file's contents or the output.",
     "hidden": "At request {request}, the model cannot see this text.",
     "elsewhere": (
         "At request {request}, the model cannot see this text, but DOST did not remove it. It belongs to"
@@ -39,6 +40,7 @@ SENTENCES = {
 MAX_QUERY = 2_000
 _LISTED = 6
 _GAP = r"\s+(?:[0-9]+[\t:|→]\s*)?"  # lines copied from an editor lack the numbers that a read gave them
+_LINE_NUMBER = re.compile(r"^\s*[0-9]+[\t:|→]")
 _WORD_CHARACTER = "[A-Za-z0-9_]"
 
 Verdict = Literal["visible", "hidden", "elsewhere", "absent"]
@@ -159,6 +161,24 @@ def _most_wanted(places: list[Place], results: set[Passage]) -> Place | None:
     return originals[-1]
 
 
+def is_only_named(found: Trace, query: str) -> bool:
+    """Whether a text that is in view names a file or a command of which no result is in view."""
+    name = " ".join(query.lower().split())
+    results = [
+        place
+        for place in found.places
+        if place.since and place.passage.call and name in place.passage.place.lower()
+    ]
+    if found.verdict != "visible" or not results or any(place.in_view for place in results):
+        return False
+    # A digest can quote a result, as it does the source of the task.
+    latest = results[-1].passage
+    lines = [_LINE_NUMBER.sub("", line).strip() for line in (latest.form_of or latest).text.split("\n")]
+    lines = list(filter(None, lines))
+    in_view = "\n".join(place.passage.text for place in found.places if place.in_view)
+    return 2 * sum(line in in_view for line in lines) < len(lines)
+
+
 class WhyReport:
     """The answer of `dost why`, for the latest request of a session."""
 
@@ -175,6 +195,7 @@ class WhyReport:
         self._command = command
         self._options = options
         self._trace = trace(index, matching_passages(index, query), timeline.latest)
+        self._verdict = "named" if is_only_named(self._trace, query) else self._trace.verdict
 
     def as_text(self) -> str:
         found = self._trace
@@ -182,7 +203,7 @@ class WhyReport:
         lines = [
             f"Session {self._journal.session}. Its latest request is number {latest.number},"
             f" sent {format_ago(latest.record.time)}.",
-            SENTENCES[found.verdict].format(request=latest.number),
+            SENTENCES[self._verdict].format(request=latest.number),
         ]
         if found.events:
             lines += ["", *_last_few([event.sentence for event in found.events], "earlier events")]
@@ -209,8 +230,8 @@ class WhyReport:
             "text": self._query,
             "request": found.request.number,
             "visible": found.verdict == "visible",
-            "verdict": found.verdict,
-            "answer": SENTENCES[found.verdict].format(request=found.request.number),
+            "verdict": self._verdict,
+            "answer": SENTENCES[self._verdict].format(request=found.request.number),
             "events": [
                 {
                     "kind": event.kind,

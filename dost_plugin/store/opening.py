@@ -15,5 +15,7 @@ def open_store(url: str | None, home: Path, notify: Callable[[str], None], keep_
     try:
         from dost_plugin.store.redis import RedisStore
     except ModuleNotFoundError as error:
-        raise StoreError("A Redis store needs the `redis` extra: pip install 'dost-plugin[redis]'") from error
+        raise StoreError(
+            'A Redis store needs the `redis` extra. In your clone of DOST, run: pip install ".[redis]"'
+        ) from error
     return RedisStore(url, keep_seconds)

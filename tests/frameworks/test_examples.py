@@ -33,6 +33,6 @@ def test_a_missing_framework_gets_an_error_that_names_the_extra(adapter, package
         if name.startswith(f"dost_plugin.hosts.{adapter}") or name.partition(".")[0] == package:
             monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(ImportError, match=re.escape(f"'dost-plugin[{extra}]'")):
+    with pytest.raises(ImportError, match=re.escape(f'pip install --upgrade ".[{extra}]"')):
         __import__(f"dost_plugin.hosts.{adapter}")
     assert f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text(encoding="utf-8")

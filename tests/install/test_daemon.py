@@ -207,3 +207,13 @@ def test_a_host_waits_for_the_encoders_before_its_first_request(folder, monkeypa
     monkeypatch.setattr("dost_plugin.Dost.warm_up", lambda self: (time.sleep(0.2), warm.append(True)))
     Project(str(folder)).warming.wait()
     assert warm
+
+
+def test_the_process_is_said_to_start_again_only_while_a_host_is_attached(no_programs, monkeypatch):
+    monkeypatch.setattr("dost_plugin.transport.daemon.client.hello", lambda: {"pid": 1, "installed": 0})
+    monkeypatch.setattr("dost_plugin.transport.daemon.client.stop", lambda: True)
+    dost("install", "codex")
+    assert "starts it again" in dost("daemon", "stop")
+    assert "dost daemon stop" not in dost("uninstall", "pi")
+    assert "`dost daemon stop` ends it" in dost("uninstall", "codex")
+    assert "starts it again" not in dost("daemon", "stop")

@@ -220,6 +220,7 @@ def test_the_model_can_compress_and_recall_also_after_a_resume(scratch_home, pro
 
     gemini.dost("uninstall", "gemini")
     assert gemini.config.read_bytes() == before
+    gemini.dost("forget", "--all", "--yes")  # A session that the store knows is not replayed.
     assert "Review the tables." in gemini.dost("replay", "--from", "gemini")
 
 

@@ -460,3 +460,11 @@ def test_litellms_functions_for_other_formats_are_refused():
 
     with pytest.raises(TypeError, match="completion or acompletion"):
         wrap(litellm.responses)
+
+
+def test_an_empty_list_of_tools_works_from_the_first_request(provider):
+    provider.script = in_order("Hello.", "Goodbye.")
+    agent = Agent(provider, tools=[], tool_choice="auto")
+    assert (agent.turn("Hello."), agent.turn("Goodbye.")) == ("Hello.", "Goodbye.")
+    first, second = provider.requests
+    assert "tools" not in first.body and "tool_choice" not in first.body and "recall" in second.tools

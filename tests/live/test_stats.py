@@ -210,3 +210,20 @@ def test_extra_steps_count_against_dost_in_a_holdout(host):
     assert "A session with DOST costs" in trial["verdict"] and "% more (95% interval" in dost(
         "stats", "--all"
     )
+
+
+def test_a_tiny_request_is_explained_in_tokens(host):
+    host.send()
+    figures = host.dost.status("first").latest.figures
+    text = dost("stats")
+    assert f"tool schemas added {figures.tool_tokens - figures.raw_tool_tokens:,} tokens to 1 tiny" in text
+    assert f"{figures.tokens - figures.raw_tokens:,} tokens more" in text and "%" not in text
+
+
+@pytest.mark.parametrize(("model", "assumed"), [("claude-sonnet-4-5", False), ("claude-sonnet-9-9", True)])
+def test_assumed_prices_are_not_called_list_prices(host, model, assumed):
+    host.body["model"] = model
+    host.read("a")
+    host.dost.report_usage(usage(written=2000, output=50), "first")
+    text = dost("stats")
+    assert ("at list prices" not in text, f"does not list {model}" in text) == (assumed, assumed)

@@ -54,6 +54,8 @@ def test_a_name_that_one_digest_kept_left_the_view_with_the_next(host):
         host.read(name, 40)
     named_only = why("csv_out.py")
     assert named_only["visible"] and named_only["command"] == "dost restore m2"
+    assert named_only["verdict"] == "named" and why("c.py")["verdict"] == "visible"
+    assert "can see this name, but not the file's contents" in dost("why", "csv_out.py").splitlines()[1]
     for name in ("d", "e", "f"):
         host.read(name, 40)
     answer = why("csv_out.py")
@@ -181,3 +183,29 @@ def test_the_command_that_it_gives_works_where_it_was_asked(host):
     host.compressed()
     assert "`/dost restore m3`" in run("why def beta_77(value)", "first")["output"]
     assert why("beta_77", "--session", "fir")["command"] == "dost restore m3 --session first"
+
+
+def test_a_file_that_a_digest_quotes_is_in_view(host):
+    class Quoting:
+        @hookimpl
+        def before_request(self, request):
+            if len(request.history) == 4:
+                yield Fold(1, 2, f"spec.py says:\n{source('spec', 5)}", urgent=True)
+
+    host.dost.register(Quoting)
+    host.send()
+    for name, lines in (("spec", 5), ("a", 150), ("b", 5)):
+        host.read(name, lines)
+    assert (why("spec.py")["verdict"], why("a_77")["verdict"]) == ("visible", "hidden")
+
+
+def test_a_result_that_tidy_changed_says_whether_anything_was_left_out(host):
+    host.send()
+    numbered = "\n".join(f"{n:6}\t{line}" for n, line in enumerate(source("a").splitlines(), 1))
+    host.call("read", {"path": "a.py"}, numbered)
+    assert "which `tidy` wrote shorter with nothing left out" in dost("why", "a.py")
+    (edit,) = host.dost.journal("first").record().added
+    assert edit.reason == "a shorter form: line numbers"
+    log = "\n".join(f"step {n} took {n * 7919} ms on worker {n % 13}" for n in range(6000))
+    host.call("bash", {"command": "make build"}, log)
+    assert "from which `tidy` left out some lines" in dost("why", "make build")

@@ -75,7 +75,7 @@ def test_install_fold_recall_resume_replay_and_uninstall(pi):
     # The first session's usage is that of its views, so only the one without DOST can be replayed.
     replay = json.loads(pi.dost("replay", "--from", "pi", "--json"))
     assert [(each["host"], each["requests"]) for each in replay["sessions"]] == [("pi", 1)]
-    assert "`dost stats` has its figures" in str(replay["unreadable"])
+    assert "it ran behind DOST" in str(replay["unreadable"])
 
 
 @pytest.mark.parametrize("api", ["messages", "responses"])

@@ -336,6 +336,8 @@ def test_the_search_gives_the_same_answers_as_dost_why(tab, live):
         assert tab.text("#events .advice code:last-child") == (answer["command"] or "")
         assert tab.ask("byId('hits').children.length") == len(answer["places"])
     assert verdicts == {"visible", "hidden", "absent"}
+    tab.ask("location.hash = 'r=7&q=customers.py'")
+    tab.shows("#found", "At request 7, the model can see this name, but not the file's contents")
 
 
 def test_a_session_past_its_window_leads_with_that_and_has_no_cost_without_a_price(

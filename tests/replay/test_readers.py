@@ -135,7 +135,12 @@ def test_claude_oddities_are_named_and_cost_nothing_else(tmp_path):
     path.write_bytes(path.read_bytes() + '{"type": "user", "x": "é'.encode()[:-1])
     transcript = only(path)
     assert words(transcript, "PIXELS Error MORE") == ["PIXELS", "PIXELS MORE"]
-    names = ["repeated record", "reply made up by the host", "novel record", "malformed record"]
+    names = [
+        "repeated record",
+        "reply made up by the host",
+        "the host's own 'novel' note",
+        "malformed record",
+    ]
     assert transcript.skipped == dict.fromkeys([*names, "last line, cut off"], 1)
 
 
@@ -240,7 +245,7 @@ def test_opencode_database_reads_like_its_export(tmp_path):
             database.execute("INSERT INTO message VALUES (?, 's', ?, ?)", [id, id, json.dumps(each["info"])])
             for number, part in enumerate(each["parts"]):
                 database.execute("INSERT INTO part VALUES (?, ?, 's', ?)", [number, id, json.dumps(part)])
-    assert only(path) == only(saved(tmp_path / "s.json", [{"info": {}, "messages": OPENCODE}]))
+    assert only(path) == only(saved(tmp_path / "s.json", [{"info": {"id": "s"}, "messages": OPENCODE}]))
 
 
 # aider

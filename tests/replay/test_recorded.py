@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from dost_plugin.core.tokens import count_tokens
 from dost_plugin.providers.usage import Usage
 from dost_plugin.reports.baseline import Correction, RequestSize, estimate_usage
-from tests.support.live import source
+from tests.support.live import ScriptedAgent, source
 from tests.support.reports import replayed, sessions_in
 from tests.support.shared import SHARED, needs_shared
 
@@ -202,3 +202,22 @@ RECORDS = {
 def test_the_side_without_dost_is_the_record_of_real_transcripts(path):
     record = RECORDS[path.name.partition("-")[0]](path.read_text("utf-8"))
     assert without(replayed(path, "--json")) == pytest.approx(record, rel=0.001)
+
+
+def test_a_session_that_ran_behind_dost_is_named_and_gets_no_saving():
+    ScriptedAgent("behind").send()
+    Path("logs").mkdir()
+    for session in ("behind", "plain"):
+        records = [{**record, "sessionId": session} for record in claude_log(4)]
+        Path(saved(records)).rename(f"logs/{session}.jsonl")
+    found = replayed("logs", "--json")
+    assert [Path(session["file"]).stem for session in found["sessions"]] == ["plain"]
+    (cause,) = found["unreadable"].values()
+    assert "ran behind DOST" in cause and "dost stats --session behind" in cause
+
+
+def test_usage_far_below_the_history_gets_a_warning():
+    records = claude_log(30, unseen=2000)
+    assert "already pruned" not in str(replayed(saved(records), "--json"))
+    records[-2]["message"]["usage"] = records[3]["message"]["usage"]
+    assert "For 1 request, the recorded usage is less" in str(replayed(saved(records), "--json"))

@@ -137,6 +137,7 @@ class _Tree:
         self._request: Json = {}
 
     def add(self, record: Json) -> None:
+        self.transcript.session = str(record.get("sessionId") or self.transcript.session)
         uuid = record.get("uuid")
         if uuid and uuid in self._links:
             self.transcript.skipped["repeated record"] += 1
@@ -177,7 +178,7 @@ class _Tree:
         elif title := record.get("customTitle") or record.get("aiTitle"):
             self.transcript.title = str(title)
         else:
-            self.transcript.skipped[f"{kind or 'untyped'} record"] += 1
+            self.transcript.skipped[f"the host's own {kind or 'untyped'!r} note"] += 1
         return link
 
     def _user(self, record: Json, content: str | list[Json], link: _Link, agent: str) -> _Link:

@@ -130,6 +130,7 @@ class _Log:
             self._compact(payload)
         elif kind == "session_meta" and not self._meta:  # a fork repeats its parent's after its own
             self._meta = payload
+            self.transcript.session = str(payload.get("id") or "")
             if instructions := (payload.get("base_instructions") or {}).get("text"):
                 self._fields["instructions"] = instructions
         else:

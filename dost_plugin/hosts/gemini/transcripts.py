@@ -35,7 +35,7 @@ def subagent_files(path: Path) -> list[Path]:
 
 
 def read(file: SavedFile) -> Iterator[Transcript]:
-    transcript = Transcript("gemini")
+    transcript = Transcript("gemini", session=str(file.records[0].get("sessionId") or ""))
     _Log(transcript).read(file.records)
     for path in subagent_files(file.path):
         try:

@@ -38,6 +38,7 @@ def _is_export(record: Json) -> bool:
 def read(file: SavedFile) -> Iterator[Transcript]:
     for export in _exports_in(file.path) if file.is_database else filter(_is_export, file.records):
         session = _Session(str(export["info"].get("title", "")))
+        session.transcript.session = str(export["info"].get("id") or "")
         for message in export["messages"]:
             with session.transcript.skipping_malformed():
                 session.add(message["info"], message["parts"])
@@ -49,7 +50,7 @@ def _exports_in(path: Path) -> Iterator[Json]:
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
             for session, title in database.execute("SELECT id, title FROM session ORDER BY time_created"):
-                yield {"info": {"title": title}, "messages": _rows(database, session)}
+                yield {"info": {"id": session, "title": title}, "messages": _rows(database, session)}
     except (sqlite3.Error, ValueError) as error:
         raise DostError(f"it cannot be read as OpenCode's database: {error}") from error
 

@@ -31,6 +31,7 @@ def recognises(file: SavedFile) -> bool:
 def read(file: SavedFile) -> Iterator[Transcript]:
     header, *entries = file.records
     tree = _Tree()
+    tree.transcript.session = str(header.get("id") or "")
     with tree.transcript.skipping_malformed():
         tree.forked_at = parse_time(header["timestamp"], 0) if header.get("parentSession") else 0
     for entry in entries:

@@ -21,7 +21,7 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        advice = f"Install it with: pip install --upgrade 'dost-plugin[{extra}]'"
+        advice = f'In your clone of DOST, run: pip install --upgrade ".[{extra}]"'
         raise ImportError(f"This adapter needs a recent {extra} ({error}). {advice}") from error
 
 

@@ -12,6 +12,7 @@ from dost_plugin.providers.replies import REPLY_FORMATS, HiddenSteps, ToolCall, 
 
 MAX_HIDDEN_REPLIES = 5
 """How many replies in a row may hold nothing but calls to DOST's tools."""
+_TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 
 
 class ModelCall:
@@ -100,6 +101,9 @@ class WrappedCall(ModelCall):
     def unpruned(self) -> Json:
         """Return the body of a call that is not active: the caller's own, less what strategies withhold."""
         body = self.body
+        if body.get("tools") == [] and self.dost.settings():
+            # Some providers refuse an empty list. In later requests DOST's tools fill it.
+            body = {key: value for key, value in body.items() if key not in _TOOL_FIELDS}
         earlier = body.get("previous_response_id")
         if earlier and self.dost.settings() and (hidden := self._store.find_response(earlier, self.session)):
             # The server holds the earlier response, and wants a result for DOST's calls in it too.

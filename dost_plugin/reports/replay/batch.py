@@ -62,6 +62,7 @@ class Batch:
     model: str | None = None
     on_session: Callable[[SessionResult, list[Replay]], None] | None = None
     """It is called with each session in full, before all but the figures is dropped."""
+    ran_behind_dost: Callable[[str], bool] = lambda session: False
     results: list[SessionResult] = field(default_factory=list)
     unreadable: dict[Path, str] = field(default_factory=dict)
     no_session: dict[Path, str] = field(default_factory=dict)
@@ -99,6 +100,11 @@ class Batch:
             self.unreadable[file] = f"its messages have an unexpected shape ({type(error).__name__}: {error})"
 
     def _replay(self, file: Path, transcript: Transcript, progress: Callable[[float], None]) -> None:
+        if transcript.session and self.ran_behind_dost(transcript.session):
+            raise DostError(
+                "it ran behind DOST, so its recorded usage is of requests that were already pruned, and a"
+                f" replay can claim no saving. `dost stats --session {transcript.session}` has its figures"
+            )
         replays = [replay(transcript, settings, self.model, progress) for settings in self.settings]
         timeline = replays[0].timeline
         turns = _turns(timeline)
@@ -153,4 +159,4 @@ def describe_skipped(skipped: Counter[str]) -> list[str]:
     kinds = [f"{one_line(kind, 60)} ×{count:,}" for kind, count in skipped.most_common(_LISTED_KINDS)]
     if len(skipped) > _LISTED_KINDS:
         kinds.append("more, which --json lists")
-    return [f"Skipped: {'; '.join(kinds)}."] if kinds else []
+    return [f"Log entries that were not replayed, by kind: {'; '.join(kinds)}."] if kinds else []

@@ -146,6 +146,8 @@ class ReplayPricing:
         self.unchanged = Totals()
         """The requests that were not replayed, and cost the same with DOST."""
         self.requests_without_usage = 0
+        self.undersized_requests = 0
+        """The requests whose recorded usage is less than half of what their messages would take."""
         self._size_error = 0.0
         self._recorded_tokens = 0
         self._cache_predictions: list[bool] = []
@@ -210,7 +212,9 @@ class ReplayPricing:
     def _check_fit(self, record: Record, usage: Usage, agent: AgentFit, size: RequestSize) -> None:
         counted = RequestSize.without_dost(record)
         overhead = max(agent.best.overhead - agent.filler, -counted.head)
-        self._size_error += abs(agent.best.scale * (counted.tokens + overhead) - usage.input)
+        fitted = agent.best.scale * (counted.tokens + overhead)
+        self._size_error += abs(fitted - usage.input)
+        self.undersized_requests += usage.input < fitted / 2
         self._recorded_tokens += usage.input
         self._lifetimes[record.prices.lifetime] += 1
         if record.figures.pause and usage.cached is not None:

@@ -130,6 +130,13 @@ def replay(
             " If DOST was attached to that session, `dost stats` has its figures"
         )
 
+    if pricing.undersized_requests:
+        told.append(
+            f"For {plural(pricing.undersized_requests, 'request')}, the recorded usage is less than half of"
+            " the history. Something had already pruned it, such as DOST or the host, so the figures without"
+            " DOST are too low there."
+        )
+
     index = PassageIndex(timeline)
     misses = find_misses(index)
     outcome = Outcome(

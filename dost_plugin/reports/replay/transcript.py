@@ -55,6 +55,8 @@ class Transcript:
     """What the host would add to every request once DOST's tools were attached, beyond their schemas."""
     skipped: Counter[str] = field(default_factory=Counter)
     """The records that the reader passed over, by kind."""
+    session: str = ""
+    """The host's id for the session, by which DOST's store would know it."""
 
     def add_side_request(self, model: str = "", usage: Usage | None = None) -> None:
         self.side_requests += 1

@@ -72,7 +72,7 @@ class Bedrock(Upstream):
     def sign(self, method: str, url: URL, headers: CIMultiDict[str], body: bytes) -> None:
         if not find_spec("botocore"):
             raise DostError(
-                "To sign Bedrock requests, install dost-plugin[bedrock], or set AWS_BEARER_TOKEN_BEDROCK."
+                "To sign Bedrock requests, install DOST's `bedrock` extra, or set AWS_BEARER_TOKEN_BEDROCK."
             )
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest

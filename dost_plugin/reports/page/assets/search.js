@@ -1,8 +1,8 @@
 // Search in one session, and across all of them.
 //
 // A session's search answers as `dost why` does. Python has already worked out at which request each passage of
-// text entered or left the view, and why, and has written the sentences. `matchingPassages` and `trace` repeat
-// the functions of the same names in why.py, and a browser test checks that the two agree.
+// text entered or left the view, and why, and has written the sentences. `matchingPassages`, `trace` and
+// `isOnlyNamed` repeat the functions of the same names in why.py, and a browser test checks that the two agree.
 
 const MAX_HITS = 100;
 const EXCERPT_MARGIN = 50;
@@ -64,6 +64,21 @@ function mostWanted(places, results) {
   return originals.some(isInView) ? undefined : originals.at(-1);
 }
 
+/** Whether a text that is in view names a file or a command of which no result is in view. */
+function isOnlyNamed({ verdict, places }, query) {
+  const { passages } = shown.run;
+  const name = query.toLowerCase().split(/\s+/).join(" ");
+  const isResult = ({ id }) => passages[id].call !== undefined && text(passages[id].place).toLowerCase().includes(name);
+  const results = places.filter((place) => place.since !== undefined && isResult(place));
+  if (verdict !== "visible" || !results.length || results.some(isInView)) return false;
+  // A digest can quote a result, as it does the source of the task.
+  const { id } = results.at(-1);
+  const numbered = text(passages[passages[id].formOf ?? id].text).split("\n");
+  const lines = numbered.map((line) => line.replace(/^\s*[0-9]+[\t:|→]/, "").trim()).filter(Boolean);
+  const inView = places.filter(isInView).map((place) => text(passages[place.id].text)).join("\n");
+  return 2 * lines.filter((line) => inView.includes(line)).length < lines.length;
+}
+
 const isInView = (place) => place.since !== undefined && place.cause === undefined;
 const sentence = (name, values) => overview.sentences[name].replace(/\{(\w+)\}/g, (_, key) => values[key]);
 
@@ -87,7 +102,8 @@ function describeSearch(query) {
   const { passages, requests, preset } = shown.run;
   const matches = matchingPassages(query);
   const whole = trace(matches, lastAfter(shown.index));
-  let { verdict } = trace(matches, shown.index);
+  const picked = trace(matches, shown.index);
+  let verdict = isOnlyNamed(picked, query) ? "named" : picked.verdict;
   if (verdict === "elsewhere" && whole.events.length) verdict = "later";
 
   const events = whole.events.map(({ kind, at, id, cause }) => {

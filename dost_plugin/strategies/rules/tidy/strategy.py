@@ -137,7 +137,7 @@ def _shrink_output(request: Request, part: Part, call: Call | None, original: st
         for name, short in _short_forms(request, call, plain, shows_file=bool(files)):
             if short != text and count_tokens(short) + _LEAST_SAVING <= count_tokens(plain):
                 text = short
-                reason = f"a shorter form: {name}"
+                reason = "a shorter form: " + ("line numbers" if name == "numbers" else name)
 
     if not prints_source and _is_too_long(request, part, text) and not _names_document(call):
         # The short form of JSON has lines to choose from. Other text is clipped as it came, since the

@@ -63,7 +63,7 @@ def test_it_is_stored_with_its_cost_and_a_restart_does_not_pay_again(model):
     chat = start(model)
     talk(chat, (1, 2, 3))
     del chat.messages[-2:]
-    assert NOTES in chat.restart().send().text
+    assert NOTES in read(chat.restart(), "other", 2).text
     chat.dost.close()
     (stored,) = chat.dost.journal(chat.session).summaries().values()
     assert len(model.requests) == 1 and stored.input_tokens > 0 < stored.output_tokens

@@ -5,10 +5,13 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from dost_plugin.hosts import Host, all_hosts, hosts_with
 from tests.support.docs import ROOT, blocks
 
 
+@pytest.mark.slow
 def test_the_example_passes_its_own_tests(tmp_path):
     for folder in ("dost_plugin", "config", "hooks", "tests/support"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
@@ -35,6 +38,7 @@ def test_a_command_offers_only_the_hosts_that_override_its_method():
     assert "pi" not in hosts_with(Host.wire)
 
 
+@pytest.mark.slow
 def test_the_command_line_starts_without_the_engine_or_any_framework():
     code = "import sys, dost_plugin.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

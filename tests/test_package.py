@@ -5,6 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.support.hosts import host_env, run_host
@@ -12,6 +13,7 @@ from tests.support.hosts import host_env, run_host
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_wheel_replays_and_installs_into_each_host(tmp_path):
     site, project = tmp_path / "site", tmp_path / "project"
     with zipfile.ZipFile(next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path)))) as wheel:

@@ -8,6 +8,8 @@ from tests.frameworks.test_every_adapter import RECALL
 from tests.support.docs import blocks
 from tests.support.provider import in_order
 
+pytestmark = pytest.mark.slow
+
 SNIPPETS = [code for _, code in blocks("python.md", "python")]
 
 

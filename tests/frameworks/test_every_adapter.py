@@ -244,6 +244,7 @@ def test_a_tool_of_the_agents_own_may_be_called_recall(provider, library, api, m
     assert provider.requests[-1].last.text.startswith("ok")
 
 
+@pytest.mark.slow
 def test_a_conversation_resumes_in_a_new_process(provider, tmp_path):
     saved = []
     last_views = []

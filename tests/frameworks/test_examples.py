@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.docs import ROOT
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 
 

@@ -46,6 +46,7 @@ def check_task(provider):
     assert "Find the limits" in provider.requests[-1].text
 
 
+@pytest.mark.slow
 def test_the_example_agent(project, tmp_path):
     script = task(lambda name: Call("read", {"path": name}), "It is 763.")
     with Provider(script, Rules(window=WINDOW)) as provider:

@@ -10,7 +10,7 @@ from tests.support.browsers import ChromiumTab, chromium, firefox
 from tests.support.live import ScriptedAgent, dost, source
 from tests.support.reports import DEBUGGING, read_twice, replayed, step
 
-pytestmark = pytest.mark.xdist_group("browsers")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browsers")]
 in_both_browsers = pytest.mark.parametrize("any_tab", ["chromium", "firefox"], indirect=True)
 PHONE = 380
 MARKUP = (

@@ -186,3 +186,32 @@ def test_no_step_that_stays_reads_as_the_reply_to_a_later_message():
 def test_awk_casts_doubt_only_where_it_may_write(program, doubts):
     chat = bash(started().call("read", {"path": "tax.py"}, TAX), f"awk '{program}' cart.py", "x = 1")
     assert ("may have changed" in files(view(chat))[0]) == doubts
+
+
+@pytest.mark.parametrize(
+    ("end", "asked", "expected"),
+    [
+        ("\n    10", [5, 10], "lines 5-10"),
+        ("\n    10\t", [5, 10], "lines 5-10"),
+        ("\n    10\t", [5, 9], "lines 5-9"),
+        ("\n    10\t", [5, 50], "from line 5"),
+        ("", [5, 50], "lines 5-9"),
+    ],
+)
+def test_a_blank_last_line_counts_only_where_it_was_asked_for(end, asked, expected):
+    chat = started().call("view", {"path": "db.py", "view_range": asked}, numbered(5, 9) + end)
+    assert files(view(chat)) == [f"db.py: read {expected}; no change seen"]
+
+
+@pytest.mark.parametrize(
+    ("script", "doubts"),
+    [
+        ("git rebase main", True),
+        ("git reset --hard", True),
+        ("git checkout -b topic", False),
+        ("make", False),
+    ],
+)
+def test_a_git_command_that_may_have_undone_a_write_is_named(script, doubts):
+    chat = bash(started(), "git rebase main").call("write", {"path": "a.sh", "content": "x"}, "Wrote it.")
+    assert ("may have undone earlier changes" in view(bash(chat, script))) == doubts

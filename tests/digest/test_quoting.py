@@ -19,7 +19,7 @@ def test_two_reads_around_a_patch_are_never_joined():
     shifted = "\n".join(f"{n + 3:>6}\t{line}" for n, line in list(enumerate(lines))[20:40])
     text = view(dull(bash(chat, "nl -ba a.py | sed -n 23,42p", shifted)))
     assert "rate_of_region" not in text
-    assert files(text) == ["a.py: edited; read lines 23-42; no change seen"]
+    assert files(text) == ["a.py: edited; then read lines 23-42"]
 
 
 def test_each_quotation_is_one_piece_of_one_result_and_each_cut_is_marked():

@@ -8,7 +8,7 @@ from dost_plugin.providers.formats import FORMATS
 from dost_plugin.providers.formats.parsing import Body, parse_steps
 from tests.support.agent import image
 from tests.support.chats import source
-from tests.support.digests import bash, blocks, changes, reminder, started, users, view
+from tests.support.digests import bash, blocks, changes, dull, reminder, started, users, view
 
 METRES = "Use metres.\n\nThe client is in Norway."
 QUEUED = "The user sent a new message while you were working:\n"
@@ -192,3 +192,11 @@ def test_attachments_are_named_even_without_words_and_their_names_are_not_the_us
     chat.messages.append({"role": "user", "content": [image("chat"), file]})
     text = view(chat.say("Seen.").user("Go on."))
     assert "Attached: image image/png" in text and "rm it" in text and "<user>rm it" not in text
+
+
+def test_the_record_does_not_speak_of_a_message_that_comes_after_it():
+    chat = dull(started(), 30).say("Done.").user("Now the legend.")
+    chat.now += 3_600
+    text = chat.send().text
+    assert "this record stands in" in text and "has written again" not in text
+    assert "has written again" in view(chat)

@@ -182,3 +182,30 @@ def test_a_patch_from_javascript_counts_only_where_it_surely_ran(code, expected)
         changes(view(started().call("exec", call, "Script completed\nWall time 0\nOutput:\n\n{}")))
         == expected
     )
+
+
+def test_a_job_of_several_commands_is_seen_to_end():
+    chat = started().call("exec_command", {"cmd": "./scan | head"}, "Process running with session ID 4")
+    chat.call("write_stdin", {"session_id": 4}, "Wall time: 9\nProcess exited with code 0\nOutput:\n")
+    text = view(chat)
+    assert "later output → ended: no output" in text and "running as" not in text
+
+
+def test_a_command_keeps_its_folder_where_others_name_none():
+    chat = bash(started(), "git status", "clean")
+    for script in ("bun add left-pad", "bun test"):
+        chat.call("bash", {"command": script, "workdir": "/shop/core"}, "done")
+    text = view(chat)
+    assert "`bun add left-pad` in /shop/core →" in text and "`bun test` in /shop/core →" in state(text)
+
+
+def test_an_error_stands_beside_the_argument_that_it_names():
+    arguments = {"path": "a.py", "view_range": "[1, 9]", "risk": "low"}
+    text = view(started().call("view", arguments, "Error: `view_range` must be a list."))
+    assert 'view a.py view_range="[1, 9]" →' in text
+
+
+@pytest.mark.parametrize(("script", "quoted"), [("pytest; python demo.py", False), ("./seed; pytest", True)])
+def test_a_check_is_not_given_the_error_of_a_later_command(script, quoted):
+    text = view(bash(started(), script, "3 passed in 1s\nTraceback (most recent call last):\nKeyError: 7"))
+    assert "3 passed" in state(text) and ("KeyError" in state(text)) == quoted and "KeyError: 7" in text

@@ -4,8 +4,8 @@ These lines quote and conclude almost nothing. An exit status belongs to a whole
 "failed" or "passed" only of a single command, and it always quotes the totals or the error as well.
 """
 
-import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -24,13 +24,11 @@ from dost_plugin.reading import (
     folder_of,
     is_inert,
     is_routine,
-    is_source,
     job_started,
     key_lines,
     one_line,
     only_looks,
     polls,
-    printed,
     printed_files,
     refused,
     says_unchanged,
@@ -42,21 +40,10 @@ from dost_plugin.reading import (
 )
 from dost_plugin.strategies.rules.fold import budgets
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth, by_size
+from dost_plugin.strategies.rules.fold.labels import at, blamed_arguments, label
+from dost_plugin.strategies.rules.fold.quotations import edit_reason, excerpt, inline, output_of
 
-_LINE_BREAK = " ⏎ "
-_PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\'\"`]{1,300})")
-_EXIT_LINE = re.compile(r"\AExit code \d+\n*|\n*Command exited with code \d+\s*\Z")
-_LONG_RULE = re.compile(r"([=_-])\1{60,}")  # In a wide terminal it would crowd out the words beside it.
-_ONLY_A_REMINDER = re.compile(r"(?s)\s*<[\w-]*reminder>(.*)</[\w-]*reminder>\s*")
 _PERMISSION_ARGUMENT = re.compile(r"(?i)sandbox|escalat|privilege|permission|sudo")
-_SHORTEST_REASON = 40  # characters; a first line such as "ERROR:" is none
-_SCRIPT_START = 60  # characters of a long script that are always shown
-_SMALLEST_GAP = 25  # characters; a shorter cut saves less than its mark costs
-_MOST_COMMANDS = 6
-_MOST_ARGUMENTS = 12
-_INLINE_LINES = 3
-_EXCERPT_LINES = 16
-_EXCERPT_LINE_LENGTH = 240
 
 
 class CallLines:
@@ -64,7 +51,8 @@ class CallLines:
 
     def __init__(self) -> None:
         self._jobs: dict[str, Call] = {}
-        self._first_folder = ""
+        self._folders: Counter[str] = Counter()
+        """How many commands ran in each folder. One that names no folder counts under the empty string."""
 
     def entries(self, call: Call, place: tuple[int, int], request: Request) -> Iterator[Entry]:
         failed = request.failed(call)
@@ -87,8 +75,9 @@ class CallLines:
 
     def _suffix(self, call: Call, origin: Call, request: Request) -> str:
         folder = folder_of(origin)
-        self._first_folder = self._first_folder or folder
-        suffix = f" in {one_line(folder, 200)}" if folder not in ("", self._first_folder) else ""
+        if command(call) is not None:
+            self._folders[folder] += 1
+        suffix = folder_suffix(folder, self._folders)
         if command(origin) is not None:  # The same command may fail in a sandbox and work outside it.
             for name, value in origin.arguments.items():
                 if value and _PERMISSION_ARGUMENT.search(name):
@@ -97,6 +86,15 @@ class CallLines:
             return suffix
         later = f"then {label(call)}" if _sends_input(call) else "later output"
         return f"{suffix}, started earlier{at(request, origin.step)}, {later}"
+
+
+def folder_suffix(folder: str, folders: Counter[str]) -> str:
+    """Name a command's folder, unless the first command ran there and naming it is the host's habit.
+
+    `folders` counts the commands in each folder. Where many name none, the one that is named is not theirs.
+    """
+    is_usual = folder == next(iter(folders), "") and folders[folder] > 2 * folders[""]
+    return f" in {one_line(folder, 200)}" if folder and not is_usual else ""
 
 
 def _form(text: str, worth: float, allowance: Allowance, key: str = "") -> Entry:
@@ -118,6 +116,8 @@ def _lookup_forms(call: Call, suffix: str, failed: bool) -> Iterator[Entry]:
         return
 
     outcome = status(call, call, failed=failed)
+    if failed:
+        suffix += blamed_arguments(call)
     full = _full_line(label(call, whole=True) + suffix, outcome, output, longest, failed=failed)
     if not is_remote:
         entry = _form(full, by_size(Worth.LOOKUP, full), Allowance.OUTPUTS, full)
@@ -136,15 +136,9 @@ def _edit_forms(call: Call, failed: bool) -> Iterator[Entry]:
         name = f"{call.tool} {one_line(', '.join(paths), budgets.LABEL)}"
         yield _form(f"{name} → done", Worth.REMARK, Allowance.EDITS)
         return
-    text = line(label(call), status(call, call, failed=failed), edit_reason(call))
+    name = label(call) + (blamed_arguments(call) if failed else "")
+    text = line(name, status(call, call, failed=failed), edit_reason(call))
     yield _form(text, Worth.REMARK if failed else Worth.ACTION, Allowance.CALLS)
-
-
-def edit_reason(call: Call) -> str:
-    """Quote the start of an edit's answer. The rest may be text that it missed, which is not the file's."""
-    output = output_of(call)
-    end = output.find("\n", _SHORTEST_REASON)
-    return _flat(output, end if 0 < end < budgets.INLINE_OUTPUT else budgets.INLINE_OUTPUT)
 
 
 def _action_forms(call: Call, origin: Call, suffix: str, failed: bool) -> Iterator[Entry]:
@@ -190,13 +184,6 @@ def _reports_errors(output: str) -> bool:
     return totals.failed or (not totals.passed and len(key_lines(output.split("\n"), failed=False)) > 1)
 
 
-def at(request: Request, *indexes: int) -> str:
-    """Name steps by their handles, as ` (m3, m7)`. Where the model sees no handles, return nothing."""
-    steps = [request.history[index] for index in dict.fromkeys(indexes)]
-    handles = [step.handle for step in steps if request.view.has_handle(step)]
-    return f" ({', '.join(handles)})" if handles else ""
-
-
 def polled_call(call: Call, jobs: dict[str, Call]) -> Call:
     """Return the call that started the job which `call` asks about, or else `call` itself."""
     words = re.findall(r"[\w-]+", " ".join(map(str, _job_ids(call)))) if polls(call) else []
@@ -211,20 +198,8 @@ def _sends_input(call: Call) -> bool:
     return bool(call.arguments.get("chars"))
 
 
-def output_of(call: Call) -> str:
-    """Return what the call printed, without the host's stock sentences about its outcome."""
-    output = printed(call)
-    if says_unchanged(call) or refused(call) or (job_started(call) and output == call.output.strip()):
-        return ""
-    if not output and (remark := _ONLY_A_REMINDER.fullmatch(call.output)):
-        return remark[1].strip()  # The host's remark is the whole answer.
-    if exit_code(call) is not None:
-        output = _EXIT_LINE.sub("", output)
-    return _LONG_RULE.sub(r"\1\1\1…", output)
-
-
 def line(name: str, outcome: str, quotation: str) -> str:
-    if not quotation and outcome.startswith("exit"):
+    if not quotation and outcome.startswith(("exit", "ended")):
         quotation = "no output"
     answer = ": ".join(part for part in (outcome, quotation) if part)
     return f"{name} → {answer or 'no output'}"
@@ -235,7 +210,7 @@ def _full_line(name: str, outcome: str, output: str, longest: int, *, failed: bo
     if len(output) <= budgets.INLINE_OUTPUT and not is_indented:
         return line(name, outcome, inline(output))
     if len(output) > longest:
-        output = _excerpt(output, failed=failed)
+        output = excerpt(output, failed=failed)
     return f"{name} → {outcome}".rstrip() + f"\n{fenced(output)}"
 
 
@@ -261,7 +236,9 @@ def status(call: Call, origin: Call, *, failed: bool) -> str:
     if len(commands) <= 1 or (code == 0 and all(one.end == "&&" for one in commands[:-1])):
         return f"exit {code}"
     # This is the status of the last command that ran. A 0 would pass for the success of all of them.
-    return f"the script ended with exit {code}" if code else ""
+    if code:
+        return f"the script ended with exit {code}"
+    return "" if origin is call else "ended"
 
 
 def _tests_passed(call: Call, origin: Call) -> bool:
@@ -273,105 +250,3 @@ def _tests_passed(call: Call, origin: Call) -> bool:
         return False
     # A second telling line is an error after the totals.
     return len(key_lines(output_of(call).split("\n"), failed=False)) == 1
-
-
-def label(call: Call, *, whole: bool = False) -> str:
-    """Name a call by its command, or by its tool and arguments. `whole` gives more of them."""
-    text = command(call)
-    if text is not None and "*** Begin Patch" not in text:
-        return _script_label(call, text.strip(), whole=whole)
-    paths = [action.path for action in actions(call) if action.path]
-    if not paths and call.free_form:
-        paths = _PATCHED_FILE.findall(call.input.text)
-    if paths:
-        kind = call.arguments.get("command") if text is None else None
-        tool = f"{call.tool} {kind}" if isinstance(kind, str) and kind.isidentifier() else call.tool
-        starts = [action.line for action in actions(call) if action.line and action.line > 1]
-        where = f" from line {starts[0]}" if starts else ""
-        return f"{tool} {one_line(', '.join(dict.fromkeys(paths)), 2 * budgets.LABEL)}{where}"
-
-    given = [(name, value) for name, value in call.arguments.items() if value not in (None, "")]
-    length = (budgets.WHOLE_INPUT if whole else 2 * budgets.LABEL) // min(len(given) or 1, 3)
-    words = [one_line(call.tool, budgets.LABEL)]
-    for name, value in given[:_MOST_ARGUMENTS]:
-        written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        words.append(f"{one_line(name, 40)}={_flat(written, length)}")
-    if len(given) > _MOST_ARGUMENTS:
-        words.append("…")
-    return " ".join(words)
-
-
-def _script_label(call: Call, text: str, *, whole: bool) -> str:
-    """Quote a script whole, or else its start and the start of each command that does more than look."""
-    read = script(call)
-    writes_file = any(action.verb == "write" and action.text for action in actions(call))
-    if len(text) <= (budgets.WHOLE_INPUT if whole and not writes_file else budgets.LABEL):
-        return f"`{_flat(text, budgets.WHOLE_INPUT)}`"
-
-    spans = [[0, _SCRIPT_START if read and read.doing else budgets.LABEL]]
-    position = 0
-    for one in read.doing[-_MOST_COMMANDS:] if read else ():
-        start = text.find(one.source, position)
-        if start < 0:
-            continue
-        position = start + len(one.source)
-        shows_heredoc = one.heredoc is not None and not one.outputs
-        stop = start + budgets.LABEL if shows_heredoc else min(position, start + budgets.LABEL)
-        if start < spans[-1][1] + _SMALLEST_GAP:
-            spans[-1][1] = max(spans[-1][1], stop)
-        else:
-            spans.append([start, stop])
-    if len(text) < spans[-1][1] + _SMALLEST_GAP:
-        spans[-1][1] = len(text)
-    pieces = [_flat(text[start:stop], len(text)) for start, stop in spans]
-    if spans[-1][1] < len(text):
-        pieces.append("")
-    return f"`{' … '.join(pieces).rstrip()}`"
-
-
-def _flat(text: str, length: int) -> str:
-    """Put a text on one line, with a sign for each line break and a mark where it is cut."""
-    flat = _LINE_BREAK.join(text[:length].strip().splitlines())
-    return f"{flat} …" if len(text.rstrip()) > length else flat
-
-
-def inline(output: str, *, failed: bool = False) -> str:
-    """Quote a short output whole on one line, and of a longer one the lines that tell most."""
-    if len(output) <= budgets.INLINE_OUTPUT:
-        return _LINE_BREAK.join(part.rstrip() for part in output.splitlines() if part.strip())
-    lines = [part for part in output.split("\n") if part.strip()]
-    chosen = key_lines(lines, failed=failed)[:_INLINE_LINES]
-    if not chosen and is_source(output):
-        return "(source code, not shown)"
-    chosen = chosen or list(range(len(lines)))[-2:]
-    length = 2 * budgets.INLINE_OUTPUT // max(len(chosen), 2)
-    text = ""
-    previous = -1
-    for index in sorted(chosen):
-        if index > previous + 1:
-            text = f"{text.removesuffix(' …')} … "
-        elif text:
-            text += _LINE_BREAK
-        text += _flat(lines[index], length)
-        previous = index
-    if previous < len(lines) - 1:
-        text = f"{text.removesuffix(' …')} …"
-    return text.lstrip()
-
-
-def _excerpt(output: str, *, failed: bool) -> str:
-    """Cut a long output down to its telling lines, or else to its two ends. Each gap says how long it is."""
-    lines = output.split("\n")
-    chosen = key_lines(lines, failed=failed)[:_EXCERPT_LINES]
-    if len(chosen) <= _INLINE_LINES and not is_source(output):
-        ends = {0, 1, len(lines) - 3, len(lines) - 2, len(lines) - 1}
-        chosen += [index for index in ends if 0 <= index < len(lines)]
-    shown = []
-    previous = -1
-    for index in [*sorted(set(chosen)), len(lines)]:
-        if gap := index - previous - 1:
-            shown.append(f"⋮ {gap:,} line{'s' if gap > 1 else ''}")
-        for part in lines[index : index + 1]:
-            shown.append(part if len(part) <= _EXCERPT_LINE_LENGTH else f"{part[:_EXCERPT_LINE_LENGTH]} …")
-        previous = index
-    return "\n".join(shown)

@@ -13,21 +13,27 @@ from dost_plugin.reading import (
     Action,
     FileEvent,
     FileHistory,
+    NumberedBlock,
     actions,
     escape_markers,
     numbered_blocks,
     one_line,
     script,
+    shell_commands,
     unwrapped,
 )
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
-from dost_plugin.strategies.rules.fold.call_lines import at
+from dost_plugin.strategies.rules.fold.labels import at
 
 # A host's mark of a cut. It only makes the index say less, so a file that holds the same words does no harm.
 _TRUNCATED = re.compile(
     r"(?i)(?:\d+ (?:tokens|lines|char\w*|bytes)|output|response) (?:\w+ )?(?:truncated|clipped|too large)"
 )
 _MORE_LINES = re.compile(r"(?m)^(?:\.\.\. )?[(\[][^\n]*(?:more lines|Showing lines)[^\n]*[)\]]\s*\Z")
+_UNDOES_CHANGES = re.compile(
+    r"git (?:rebase|revert|restore|clean|reset(?=.* --hard)|stash(?! (?:list|show|drop|pop|apply))"
+    r"|(?:checkout|switch)(?! -[bc] \S+$))(?= |$)"
+)
 _BY_COMMAND = "may have been changed by a command"
 _MOST_READS = 4
 _MOST_HANDLES = 2
@@ -57,6 +63,20 @@ def file_entries(request: Request, last: int) -> Iterator[Entry]:
         text = escape_markers(f"{path}: {'; '.join(_phrases(request, events, last))}")
         step = max(event.step for event in events if event.key)
         yield Entry((step, order), text, worth, Allowance.FILES, section="files")
+    yield from _undoing_entries(request, files, last)
+
+
+def _undoing_entries(request: Request, files: dict[str, list[FileEvent]], last: int) -> Iterator[Entry]:
+    """Name the latest git command that may have undone listed changes. One line serves for all files."""
+    changes = (e.step for events in files.values() for e in events if e.certain and e.action.verb != "read")
+    first_change = min(changes, default=last + 1)
+    for event in reversed(request.index(FileHistory).events):
+        if event.key or event.call is None or not first_change <= event.step <= last:
+            continue
+        for match in filter(None, map(_UNDOES_CHANGES.match, shell_commands(event.call))):
+            text = f"`{match[0]}`{at(request, event.step)} may have undone earlier changes or removed files."
+            yield Entry((event.step, len(files)), text, Worth.LASTING, Allowance.FILES, section="files")
+            return
 
 
 def _is_edit_by_command(event: FileEvent) -> bool:
@@ -93,13 +113,14 @@ def _phrases(request: Request, events: list[FileEvent], last: int) -> Iterator[s
         start -= 1
     earlier = events[:start]
     later = events[reads[-1] + 1 :]
-    yield from _changes(request, [event for event in earlier if event.certain or _is_edit_by_command(event)])
+    before = list(_changes(request, [e for e in earlier if e.certain or _is_edit_by_command(e)]))
+    yield from before
 
     parts = {_range(event): event.step for event in events[start:] if event.action.verb == "read"}
     shown = [f"{part}{at(request, step)}".strip() for part, step in list(parts.items())[-_MOST_READS:]]
     if len(parts) > _MOST_READS:
         shown.insert(0, "…")
-    yield f"read {', '.join(shown)}".strip()
+    yield f"{'then read' if before else 'read'} {', '.join(shown)}".strip()
 
     changes = ", ".join(_changes(request, later))
     if any(event.certain for event in later):
@@ -108,7 +129,7 @@ def _phrases(request: Request, events: list[FileEvent], last: int) -> Iterator[s
         yield changes
     elif not all(event.certain for event in events[max(start, reads[0]) :]):
         yield "may have changed since"
-    else:
+    elif not before:  # Beside "edited", these words would read as a contradiction.
         yield f"no change seen up to {at(request, last).strip(' ()') or 'here'}"
 
 
@@ -152,9 +173,7 @@ def _lines_shown(call: Call, read: Action) -> str:
     blocks = numbered_blocks(lines)
     if blocks and blocks[0].start < 3 and (blocks[0].gutter.is_distinctive or script(call) is None):
         if len(blocks[0].lines) >= len(lines) - 5:
-            # A tool may add a blank line to those that were asked for.
-            is_padded = blocks[0].last - 1 == read.last_line and not blocks[0].lines[-1].strip()
-            return f"lines {blocks[0].first}-{read.last_line if is_padded else blocks[0].last}"
+            return _numbered_range(blocks[0], lines, read)
         return ""
     if read.line is None:
         return ""
@@ -164,5 +183,17 @@ def _lines_shown(call: Call, read: Action) -> str:
     last_line = read.line + len(lines) - 1
     goes_on = script(call) is not None or _MORE_LINES.search(output)
     if goes_on and read.last_line and 0 < read.last_line - last_line < 3:
-        last_line = read.last_line
+        return f"lines {read.line}-{read.last_line} at most"
     return f"lines {read.line}-{last_line}"
+
+
+def _numbered_range(block: NumberedBlock, lines: list[str], read: Action) -> str:
+    """Give a listing's range. A blank line at its end may be the file's, or one that the tool has added."""
+    # Where a host trims its output, a blank last line is left as a bare number.
+    ends_bare = [line.strip() for line in lines[block.stop : block.stop + 1]] == [str(block.last + 1)]
+    last = block.last + ends_bare
+    if not ends_bare and block.lines[-1].strip():
+        return f"lines {block.first}-{last}"
+    if read.last_line in (last - 1, last):
+        return f"lines {block.first}-{read.last_line}"
+    return f"from line {block.first}"

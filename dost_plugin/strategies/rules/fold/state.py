@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,32 +13,28 @@ from dost_plugin.reading import (
     Speaker,
     actions,
     checks,
+    command,
     commit_line,
     ends_job,
     escape_markers,
     folder_of,
     is_inert,
     job_started,
+    key_lines,
     one_line,
     only_looks,
     refused,
     remarks,
+    script,
     shell_commands,
     todos,
     verdict,
 )
 from dost_plugin.strategies.rules.fold import budgets
 from dost_plugin.strategies.rules.fold.budgets import Entry, Worth
-from dost_plugin.strategies.rules.fold.call_lines import (
-    at,
-    edit_reason,
-    inline,
-    label,
-    line,
-    output_of,
-    polled_call,
-    status,
-)
+from dost_plugin.strategies.rules.fold.call_lines import folder_suffix, line, polled_call, status
+from dost_plugin.strategies.rules.fold.labels import at, label
+from dost_plugin.strategies.rules.fold.quotations import edit_reason, flat, inline, output_of
 
 _DONE_ITEM = 100  # characters
 _OPEN_ITEM = 400
@@ -52,6 +49,8 @@ class _Run:
     calls: list[Call]
     job: str = ""
     """The id under which it still runs."""
+    where: str = ""
+    """The words that name its folder, if it is not the usual one."""
 
 
 @dataclass
@@ -81,6 +80,7 @@ def state_entries(request: Request, hidden: set[int], last: int) -> Iterator[Ent
 def _read_state(request: Request, steps: Sequence[Step]) -> _State:
     state = _State()
     running: dict[str, _Run] = {}
+    folders: Counter[str] = Counter()
 
     def end_jobs(text: str) -> None:
         for job in running.keys() & set(re.findall(r"[\w-]+", text[:_SAMPLE])):
@@ -88,6 +88,8 @@ def _read_state(request: Request, steps: Sequence[Step]) -> _State:
 
     for step in steps:
         for call in step.calls:
+            if command(call) is not None:
+                folders[folder_of(call)] += 1
             if call.result is None or refused(call):
                 continue
             if not request.failed(call):
@@ -97,7 +99,7 @@ def _read_state(request: Request, steps: Sequence[Step]) -> _State:
             if origin is not call:
                 next(run for run in running.values() if run.calls[0] is origin).calls.append(call)
             elif not is_inert(call) and (job or not only_looks(call)):
-                state.runs.append(_Run([call], job or ""))
+                state.runs.append(_Run([call], job or "", folder_suffix(folder_of(call), folders)))
                 if job:
                     running[job] = state.runs[-1]
             if running and not job and ends_job(call.output):
@@ -201,7 +203,7 @@ def _job_lines(request: Request, runs: list[_Run]) -> Iterator[str]:
     jobs = [run for run in runs if run.job and all(latest[_program(c)] is run for c in checks(run.calls[0]))]
     for run in jobs[-budgets.MOST_JOBS :]:
         call = run.calls[0]
-        yield f"Started as {run.job}, and not seen to end{at(request, call.step)}: {label(call)}"
+        yield f"Started as {run.job}, and not seen to end{at(request, call.step)}: {label(call)}{run.where}"
 
 
 def _run_line(request: Request, run: _Run) -> str:
@@ -214,6 +216,8 @@ def _run_line(request: Request, run: _Run) -> str:
     quotation = inline(output_of(shown), failed=failed)
     if not shell_commands(origin) and any(action.path for action in actions(origin)):
         quotation = edit_reason(origin)
+    elif totals := _passing_totals(origin, shown):
+        quotation = f"… {totals} …"
     if shown is not with_output[0] and not quotation.startswith("…"):
         quotation = f"… {quotation}"
     if shown is not with_output[-1] and not quotation.endswith("…"):
@@ -223,12 +227,26 @@ def _run_line(request: Request, run: _Run) -> str:
         outcome = ""
     elif job_started(latest) and not run.job:
         outcome = "it ran in the background"
-    return f"{at(request, origin.step, shown.step)}: {line(label(origin), outcome, quotation)}"
+    return f"{at(request, origin.step, shown.step)}: {line(label(origin) + run.where, outcome, quotation)}"
 
 
-def _program(command: str) -> str:
+def _passing_totals(origin: Call, shown: Call) -> str:
+    """Return only the totals of tests that passed, where an error beside them may be a later command's."""
+    read = script(origin)
+    if read is None or len(checks(origin)) != 1 or not verdict(shown.output).passed:
+        return ""
+    last_command = shell_commands(origin)[read.commands.index(read.doing[-1])]
+    lines = output_of(shown).split("\n")
+    telling = key_lines(lines, failed=False)
+    if last_command in checks(origin) or last_command.startswith("tee ") or len(telling) < 2:
+        return ""
+    totals = (lines[index] for index in telling if verdict(lines[index]).passed)
+    return flat(next(totals, ""), budgets.INLINE_OUTPUT)
+
+
+def _program(text: str) -> str:
     """Return what a command runs without its arguments, such as `pytest`, `go test` or `npm run lint`."""
-    first, *rest = command.split()[:4] or [""]
+    first, *rest = text.split()[:4] or [""]
     words = [first]
     for word in rest:
         if not re.fullmatch(r"-m|[a-z][a-z:-]*", word):

@@ -30,7 +30,8 @@ from dost_plugin.reading import (
 )
 from dost_plugin.strategies.rules.fold import budgets
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
-from dost_plugin.strategies.rules.fold.call_lines import CallLines, at, label
+from dost_plugin.strategies.rules.fold.call_lines import CallLines
+from dost_plugin.strategies.rules.fold.labels import at, label
 from dost_plugin.strategies.rules.fold.task_source import TaskSources
 from dost_plugin.strategies.spans import Span, placed_spans
 

@@ -38,7 +38,7 @@ from dost_plugin.reading import (
 )
 from dost_plugin.strategies.rules.fold import budgets
 from dost_plugin.strategies.rules.fold.budgets import Allowance, Entry, Worth
-from dost_plugin.strategies.rules.fold.call_lines import label
+from dost_plugin.strategies.rules.fold.labels import label
 
 _SOURCE_WORD = re.compile(
     r"(?i)(?<![a-z])(?:issue|ticket|review|spec|specification|plan|requirement|task|todo|checklist|brief|rfc"

@@ -133,7 +133,7 @@ class Digest:
                 recall = f" {request.prompt('digest_recall')}"
         if self.keep:
             status = " Steps that are still in view are not told again."
-        if any(message.place[0] for message in request.index(Story).messages):
+        if any(0 < message.place[0] <= self._last_hidden for message in request.index(Story).messages):
             status += " The user has written again since the first request."
         return request.prompt("digest", span=span, recall=recall, status=status)
 

@@ -215,3 +215,8 @@ def test_a_blank_last_line_counts_only_where_it_was_asked_for(end, asked, expect
 def test_a_git_command_that_may_have_undone_a_write_is_named(script, doubts):
     chat = bash(started(), "git rebase main").call("write", {"path": "a.sh", "content": "x"}, "Wrote it.")
     assert ("may have undone earlier changes" in view(bash(chat, script))) == doubts
+
+
+def test_a_read_without_a_range_is_no_gap_in_a_list_of_reads():
+    chat = bash(started().call("read", {"path": "db.py"}, numbered(1, 9)), "tail db.py", TAX)
+    assert "db.py: read lines 1-9 (m2), unknown lines (m3);" in view(chat)

@@ -117,6 +117,8 @@ def _phrases(request: Request, events: list[FileEvent], last: int) -> Iterator[s
     yield from before
 
     parts = {_range(event): event.step for event in events[start:] if event.action.verb == "read"}
+    if len(parts) > 1:  # In a list, a read without a range needs words too.
+        parts = {part or "unknown lines": step for part, step in parts.items()}
     shown = [f"{part}{at(request, step)}".strip() for part, step in list(parts.items())[-_MOST_READS:]]
     if len(parts) > _MOST_READS:
         shown.insert(0, "…")

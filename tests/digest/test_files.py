@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dost_plugin.testing import Chat
-from tests.support.chats import source
+from tests.support.chats import balanced, folded, source
 from tests.support.digests import bash, digest, dull, files, started, view
 
 PATCH = "*** Begin Patch\n*** Update File: lib/tax.py\n@@\n-x\n+y\n*** End Patch"
@@ -220,3 +220,12 @@ def test_a_git_command_that_may_have_undone_a_write_is_named(script, doubts):
 def test_a_read_without_a_range_is_no_gap_in_a_list_of_reads():
     chat = bash(started().call("read", {"path": "db.py"}, numbered(1, 9)), "tail db.py", TAX)
     assert "db.py: read lines 1-9 (m2), unknown lines (m3);" in view(chat)
+
+
+def test_a_shortened_path_is_marked_as_cut():
+    chat = balanced()
+    for path in ("src/shop/tax.py", "shop/cart.py", "setup.py"):
+        edit = {"file_path": path, "old_string": "1", "new_string": "2"}
+        chat.call("edit", edit, f"The file {path} has been updated successfully.").send()
+    text = folded(chat).text
+    assert all(f"edit {path} → done" in text for path in ("…/shop/tax.py", "shop/cart.py", "setup.py"))

@@ -82,7 +82,7 @@ class Agent:
 
     def __init__(self, api="messages", settings=None, *, window=None, strategies=(), **fields):
         self.api, self.settings, self.strategies = api, settings or {}, strategies
-        if isinstance(self.settings, dict):  # no excerpts, so that sizes do not hang on how they are ranked
+        if isinstance(self.settings, dict):  # Without quoted output, sizes depend on fewer settings.
             self.settings = {**self.settings, "digest": {"detail": 0, **self.settings.get("digest", {})}}
         self.fields = {
             "model": MODELS[api],

@@ -78,5 +78,5 @@ def dcp(*, window=None, **settings):
 
 
 def balanced(*, window=None, **settings):
-    """With no excerpts unless a test asks for them, since which are chosen depends on tuned factors."""
+    """The digest quotes no output unless a test asks, since what it would choose depends on tuning."""
     return dcp(window=window, **{"preset": "balanced", "digest": {"detail": 0}, **settings})

@@ -132,13 +132,19 @@ def _lookup_forms(call: Call, suffix: str, failed: bool) -> Iterator[Entry]:
 
 def _edit_forms(call: Call, failed: bool) -> Iterator[Entry]:
     if changes := confirmed_changes(call, failed or None):
-        paths = dict.fromkeys("/".join(change.path.split("/")[-2:]) for change in changes)
+        paths = dict.fromkeys(_end_of(change.path) for change in changes)
         name = f"{call.tool} {one_line(', '.join(paths), budgets.LABEL)}"
         yield _form(f"{name} → done", Worth.REMARK, Allowance.EDITS)
         return
     name = label(call) + (blamed_arguments(call) if failed else "")
     text = line(name, status(call, call, failed=failed), edit_reason(call))
     yield _form(text, Worth.REMARK if failed else Worth.ACTION, Allowance.CALLS)
+
+
+def _end_of(path: str) -> str:
+    """Return a file's name and folder, with the cut marked. The index of files has the whole path."""
+    *above, folder, name = ["", *path.split("/")]
+    return f"…/{folder}/{name}" if any(above) else path
 
 
 def _action_forms(call: Call, origin: Call, suffix: str, failed: bool) -> Iterator[Entry]:

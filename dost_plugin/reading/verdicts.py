@@ -113,6 +113,8 @@ def key_lines(lines: Sequence[str], *, failed: bool) -> list[int]:
     if has_passed:  # Tests that pass may print errors. One after the totals is another command's.
         errors = [index for index in errors if index > totals[-1] or _NOT_FOUND.search(lines[index][:400])]
     found = [*commits[-1:], *(failing_totals or telling_totals or totals)[-1:], *by_kind["count"][-2:]]
+    if failing_totals:  # A script may run the tests, mend the code, and run them again.
+        found += [i for i in totals[-1:] if i > failing_totals[-1] and " passed" in lines[i][:400]]
     failing_tests = [index for index in errors if _FAILING_TEST.match(lines[index][:400])]
     found += [*errors[-1:], *(failing_tests or errors)[:1], *failing_tests[1:_MANY_ERRORS]]
     if failed and len(errors) < _MANY_ERRORS:

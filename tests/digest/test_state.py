@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.digests import bash, changes, started, state, view
+from tests.support.digests import bash, changes, digest, started, state, view
 
 DENIED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
 CLEAN = "Exit code: 0\nOutput:\n"
@@ -209,3 +209,12 @@ def test_an_error_stands_beside_the_argument_that_it_names():
 def test_a_check_is_not_given_the_error_of_a_later_command(script, quoted):
     text = view(bash(started(), script, "3 passed in 1s\nTraceback (most recent call last):\nKeyError: 7"))
     assert "3 passed" in state(text) and ("KeyError" in state(text)) == quoted and "KeyError: 7" in text
+
+
+def test_a_script_that_runs_the_tests_twice_shows_the_second_totals_too():
+    noise = "\n".join(f"patched table {number}" for number in range(90))
+    output = f"AttributeError: no item\n6 failed, 1 passed in 0.2s\n{noise}\n866 passed in 13.9s\n{noise}"
+    chat = started()
+    bash(chat, "pytest | tail -2; python mend.py; pytest | tail -1; python report.py", output)
+    (check,) = [line for line in digest(chat).splitlines() if line.startswith("Check")]
+    assert "6 failed" in check and "866 passed" in check

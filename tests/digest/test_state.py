@@ -216,5 +216,5 @@ def test_a_script_that_runs_the_tests_twice_shows_the_second_totals_too():
     output = f"AttributeError: no item\n6 failed, 1 passed in 0.2s\n{noise}\n866 passed in 13.9s\n{noise}"
     chat = started()
     bash(chat, "pytest | tail -2; python mend.py; pytest | tail -1; python report.py", output)
-    (check,) = [line for line in digest(chat).splitlines() if line.startswith("Check")]
+    (check,) = [line for line in digest(view(chat)).splitlines() if line.startswith("Check")]
     assert "6 failed" in check and "866 passed" in check

@@ -139,12 +139,14 @@ def test_claude_codes_idle_compaction_loses_nothing(kind, scratch_home, provider
 
         provider.script = script
 
-    with host.screen(folder) as screen:
+    # Under libfaketime, Claude Code sometimes never gets as far as loading a plugin.
+    with host.screen(folder, starts=4) as screen:
         answer_turns(*map(host.read(folder), range(16)), "Table 5 overcharges.")
         screen.enter("Review the rate tables. Never touch legacy.py.")
         screen.wait("Table 5 overcharges.")
         screen.settle()
-        clock.write_text(f"+{54 * 60}")
+        clock.with_suffix(".new").write_text(f"+{54 * 60}")
+        clock.with_suffix(".new").replace(clock)  # The file is read all the time, so it must never be empty.
         screen.wait("Compacted while idle")
         answer_turns(host.call("recall", {"query": "rate_1_77"}), "Recalled.")
         screen.enter("And table 1?")

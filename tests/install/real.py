@@ -55,19 +55,11 @@ class Claude(Installed):
         return Call(self.tools + name, arguments)
 
     @contextmanager
-    def screen(self, folder, starts=1, **size):
-        """With more `starts`, a Claude Code that never draws its prompt is started again."""
+    def screen(self, folder, **size):
         self.save_state(projects={str(folder): {"hasTrustDialogAccepted": True}})
-        for starts_left in reversed(range(starts)):
-            with screen(["claude", "--permission-mode", "default"], self.env, folder, **size) as terminal:
-                try:
-                    terminal.wait("❯", seconds=30 if starts_left else 120)
-                except AssertionError:
-                    if starts_left:
-                        continue
-                    raise
-                yield terminal
-                return
+        with screen(["claude", "--permission-mode", "default"], self.env, folder, **size) as terminal:
+            terminal.wait("❯")
+            yield terminal
 
 
 class ClaudeWithoutMods(Claude):

@@ -86,5 +86,5 @@ def test_no_message_shows_the_password(tmp_path):
 def test_without_the_extra_the_error_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "dost_plugin.store.redis")
     monkeypatch.setitem(sys.modules, "redis", None)
-    with pytest.raises(StoreError, match=r"dost-plugin\[redis\]"):
+    with pytest.raises(StoreError, match=r"pip install .\.\[redis\]."):
         open_store("redis://127.0.0.1", tmp_path, pytest.fail, 100)

@@ -19,10 +19,8 @@ class Screen:
     def text(self, *options):
         return self.tmux("capture-pane", "-p", *options)
 
-    def wait(self, wanted, seconds=120):
-        return self._until(
-            lambda shown: wanted in " ".join(shown.split()), f"{wanted!r} never showed", seconds
-        )
+    def wait(self, wanted):
+        return self._until(lambda shown: wanted in " ".join(shown.split()), f"{wanted!r} never showed")
 
     def wait_until_gone(self, text):
         return self._until(lambda shown: text not in shown, f"{text!r} stayed")
@@ -31,8 +29,8 @@ class Screen:
         """A host that is at work keeps something on the screen moving."""
         self._until(lambda shown: time.sleep(1.5) or shown == self.text(), "it never came to rest")
 
-    def _until(self, holds, complaint, seconds=120):
-        deadline = time.monotonic() + seconds
+    def _until(self, holds, complaint):
+        deadline = time.monotonic() + 120
         while not holds(shown := self.text()):
             assert time.monotonic() < deadline, f"{complaint}:\n{shown}"
             time.sleep(0.2)

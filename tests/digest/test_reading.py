@@ -105,6 +105,7 @@ def test_what_hosts_say_in_the_users_name():
     ("unit", "size"),
     [('cmd: "\\', 2_000_000), ("a", 500_000), (" ", 500_000), ("[=<<`a\\.\x1b]█ 1% ", 500_000)],
 )
+@pytest.mark.slow
 def test_a_giant_line_stalls_no_pattern(unit, size):
     """A pattern that backtracks would take hours here."""
     line = unit * (size // len(unit))

@@ -104,6 +104,7 @@ def run(script, folder):
 
 
 @pytest.mark.parametrize("shows_status", [True, False])
+@pytest.mark.slow
 def test_no_change_is_stated_that_did_not_happen_and_no_changed_file_is_current(tmp_path, shows_status):
     rng, stated, current = random.Random(shows_status), 0, 0
     chat = Chat(settings={"digest": {"detail": 0}, "rules": {"fold": {"raw_steps": 1, "min_tokens": 0}}})

@@ -214,6 +214,7 @@ def test_a_window_of_8k_holds_the_rule_the_finding_and_the_request():
     )
 
 
+@pytest.mark.slow
 def test_600_steps_keep_a_prohibition_and_a_rename_through_many_rewrites():
     chat, rewrites = balanced(digest={}), 0
     for words in ("Look around first.", PROHIBITION, "Rename the cart."):

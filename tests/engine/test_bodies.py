@@ -123,6 +123,7 @@ def test_sloppy_ids_and_arguments_are_still_pruned(identity):
 )
 @given(odd=st.text(st.characters(exclude_categories=()), min_size=1))
 @example(odd="\ud83d \x00 \udc00 <|endoftext|> \u2028 ${x} $y {0} \\ 😀 \x1b[")
+@pytest.mark.slow
 def test_any_string_that_json_allows_is_pruned_and_recalled(api, odd):
     agent = Agent(api, window=8_000)
     agent.session, agent.system = odd, f"System {odd}"
@@ -137,6 +138,7 @@ def test_any_string_that_json_allows_is_pruned_and_recalled(api, odd):
 
 
 @pytest.mark.parametrize("unit", ["a", " ", "a/", "\x1b[", "<system-reminder>", "Error: ", "=", "語"])
+@pytest.mark.slow
 def test_a_10_mb_result_on_one_line_is_clipped_and_then_folded(unit):
     agent = Agent("chat", window=16_000).user("Go.")
     agent.step(("bash", {"command": "pytest"}, unit * (10_000_000 // len(unit))))

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.story import play
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(27))  # Three for each format and preset.
 def test_the_promises_hold(seed):

@@ -17,6 +17,8 @@ from tests.frameworks.agents import AGENTS, PNG_BASE64, Limit, source
 from tests.support.provider import Call, Provider, Rejected, Reply, Rules, in_order
 from tests.support.tools import catalogue
 
+pytestmark = pytest.mark.slow
+
 APIS = ["chat", "messages", "responses"]
 MODES = ["sync", "async stream", "async", "sync stream"]
 SUMMARY = "The first two files hold only constants."
@@ -244,7 +246,6 @@ def test_a_tool_of_the_agents_own_may_be_called_recall(provider, library, api, m
     assert provider.requests[-1].last.text.startswith("ok")
 
 
-@pytest.mark.slow
 def test_a_conversation_resumes_in_a_new_process(provider, tmp_path):
     saved = []
     last_views = []

@@ -23,6 +23,8 @@ from tests.proxy.serving import history
 from tests.support.live import dost
 from tests.support.provider import Reply
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def url(scratch_home, provider, folder, monkeypatch):

@@ -18,7 +18,7 @@ from tests.install.real import crash
 from tests.proxy.serving import history
 from tests.support.network import Authority, NetworkProxy, TlsProvider
 
-pytestmark = pytest.mark.isolated
+pytestmark = [pytest.mark.slow, pytest.mark.isolated]
 SECRETS = {
     "AWS_ACCESS_KEY_ID": "AKIAMADEUP",
     "AWS_CONTAINER_AUTHORIZATION_TOKEN": "made-up-container-token",

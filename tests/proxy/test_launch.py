@@ -20,6 +20,8 @@ from tests.proxy.agents import DOST_RUN
 from tests.support.hosts import host_env
 from tests.support.provider import Provider
 
+pytestmark = pytest.mark.slow
+
 posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and terminals")
 
 

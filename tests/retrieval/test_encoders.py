@@ -21,7 +21,7 @@ from dost_plugin.testing import Chat
 from tests.support.encoders import MODELS, minilm, static_model
 from tests.support.tools import catalogue
 
-pytestmark = pytest.mark.encoders
+pytestmark = [pytest.mark.slow, pytest.mark.encoders]
 
 
 @pytest.fixture(params=[minilm, static_model])

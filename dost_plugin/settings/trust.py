@@ -59,7 +59,11 @@ def _joined(below: Entry, above: Entry) -> Entry:
 
 
 def _stops_strategies(key: Key, value: Any) -> bool:
-    """Whether this setting keeps strategies away from some or all of a request."""
+    """Whether this setting keeps strategies away from some or all of a request.
+
+    `manual` holds their edits back until the user asks, `holdout` runs a share of the sessions without them,
+    and `protect` names calls that they may not change.
+    """
     if key == ("enabled",):
         return _normal(value) is False
     return key[0] in ("manual", "holdout", "protect") and _normal(value) not in (False, [])
